@@ -1,0 +1,76 @@
+#include "base/buf.h"
+
+#include <assert.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FIRST_CAPACITY = 256 };
+
+/* Returns room for `count` more bytes, or NULL. */
+static char *reserve(buf_t *buf, size_t count) {
+  if (buf->failed)
+    return NULL;
+  if (buf->capacity - buf->end >= count)
+    return buf->memory + buf->end;
+
+  /* Sliding only when half is consumed keeps a long-lived queue linear in time. */
+  size_t len = buf_len(buf);
+  if (buf->start > 0 && buf->start >= len) {
+    memmove(buf->memory, buf->memory + buf->start, len);
+    buf->start = 0;
+    buf->end = len;
+  }
+  size_t needed = buf->end + count;
+  if (needed > buf->capacity) {
+    size_t capacity = buf->capacity ? 2 * buf->capacity : FIRST_CAPACITY;
+    if (capacity < needed)
+      capacity = needed;
+    char *memory = realloc(buf->memory, capacity);
+    if (!memory) {
+      buf->failed = true;
+      return NULL;
+    }
+    buf->memory = memory;
+    buf->capacity = capacity;
+  }
+  return buf->memory + buf->end;
+}
+
+void buf_append(buf_t *buf, span_t bytes) {
+  char *room = bytes.len ? reserve(buf, bytes.len) : NULL;
+  if (!room)
+    return;
+  memcpy(room, bytes.base, bytes.len);
+  buf->end += bytes.len;
+}
+
+void buf_append_byte(buf_t *buf, char byte) {
+  buf_append(buf, (span_t){&byte, 1});
+}
+
+void buf_printf(buf_t *buf, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  int len = vsnprintf(NULL, 0, format, args);
+  va_end(args);
+
+  char *room = len > 0 ? reserve(buf, (size_t)len + 1) : NULL;
+  if (!room)
+    return;
+  va_start(args, format);
+  buf->end += (size_t)vsnprintf(room, (size_t)len + 1, format, args);
+  va_end(args);
+}
+
+void buf_consume(buf_t *buf, size_t count) {
+  assert(count <= buf_len(buf));
+  buf->start += count;
+  if (buf->start == buf->end && !buf->failed)
+    buf_free(buf);
+}
+
+void buf_free(buf_t *buf) {
+  free(buf->memory);
+  *buf = (buf_t){0};
+}

@@ -1,0 +1,36 @@
+/* A byte queue on the heap. A zeroed buf_t is empty, and an empty one holds no memory.
+ *
+ * Peers choose the sizes, so a failed allocation never aborts: it sets `failed`, which stays set,
+ * and later appends do nothing. Check it once, after a series of appends. */
+#ifndef BASE_BUF_H
+#define BASE_BUF_H
+
+#include "base/span.h"
+
+typedef struct {
+  char *memory;
+  size_t start, end, capacity;
+  bool failed;
+} buf_t;
+
+/* The unconsumed bytes, valid until the buffer next changes. */
+static inline span_t buf_span(const buf_t *buf) {
+  return span_slice((span_t){buf->memory, buf->end}, buf->start, buf->end);
+}
+
+static inline size_t buf_len(const buf_t *buf) {
+  return buf->end - buf->start;
+}
+
+/* `bytes` must not point into `buf`. */
+void buf_append(buf_t *buf, span_t bytes);
+void buf_append_byte(buf_t *buf, char byte);
+void buf_printf(buf_t *buf, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Drops the first `count` bytes, and frees the memory with the last of them. */
+void buf_consume(buf_t *buf, size_t count);
+
+/* Leaves the buffer zeroed and usable. */
+void buf_free(buf_t *buf);
+
+#endif

@@ -1,0 +1,68 @@
+/* One client's conversation with its server, from AuthenticationOk on: a machine that is fed bytes
+ * and answers through hooks. It knows nothing of sockets, TLS, threads or clocks. */
+#ifndef PROXY_SESSION_SESSION_H
+#define PROXY_SESSION_SESSION_H
+
+#include "proxy/wire.h"
+#include "rewrite/options.h"
+
+typedef struct session session_t;
+
+typedef enum { MERGE_DONE, MERGE_FAILED, MERGE_REFUSED } merge_outcome_t;
+
+/* What became of one MERGE that the proxy rewrote or refused. It holds no literal or parameter. */
+typedef struct {
+  merge_outcome_t outcome;
+  const char *plan; /* "postgres", "warehouse", "append-only", or "none" if it was refused */
+  span_t target;    /* as the client wrote it; empty if the statement did not parse */
+  uint64_t rows;
+  uint64_t elapsed_ns;
+  span_t sqlstate;   /* empty if it was done */
+  const char *cause; /* why it was refused; otherwise NULL */
+} merge_report_t;
+
+/* Hooks must not call back into the session. What they are given is valid for the call only. */
+typedef struct {
+  /* Queues bytes for one side. One feed may send many times, so flush after it returns. */
+  void (*send)(void *owner, side_t to, span_t bytes);
+  /* Asks for session_work on another thread, followed by session_work_done on this one. */
+  void (*defer)(void *owner);
+  void (*report)(void *owner, const merge_report_t *report);
+  /* A monotonic clock, in nanoseconds. */
+  uint64_t (*now)(void);
+} session_hooks_t;
+
+/* `options` and `hooks` must outlive the session. `startup` is the client's list of startup
+ * parameters (name, value, ...), read during the call. Returns NULL if memory is short. */
+session_t *session_new(const rewrite_options_t *options, span_t startup,
+                       const session_hooks_t *hooks, void *owner);
+
+/* Must not be called between the defer hook and the end of session_work. */
+void session_free(session_t *session);
+
+/* Takes all of `bytes`, cut anywhere. Returns false if the connection must close once what was sent
+ * is flushed; the client has then been told why, and session_failure has the reason for the log. */
+__attribute__((warn_unused_result)) bool session_feed(session_t *session, side_t from,
+                                                      span_t bytes);
+const char *session_failure(const session_t *session);
+
+/* Parses and plans a large statement. Feeding may go on meanwhile. */
+void session_work(session_t *session);
+/* Returns as session_feed does. */
+__attribute__((warn_unused_result)) bool session_work_done(session_t *session);
+
+/* True while client messages wait for the server or for session_work, and so many are held that the
+ * owner should stop reading from the client. Ask after each feed and after session_work_done. */
+bool session_is_full(const session_t *session);
+
+/* True if something that the client sent has yet to be passed on, so that the server's leg must not
+ * be shut down after the client's end of file. */
+bool session_is_holding(const session_t *session);
+
+/* True outside a transaction with no request under way: closing now loses nothing. */
+bool session_is_idle(const session_t *session);
+
+/* True if the client was last sent a whole message, so that an error may follow it. */
+bool session_is_between_replies(const session_t *session);
+
+#endif
