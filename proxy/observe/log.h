@@ -1,0 +1,31 @@
+/* The log: one line per event on stderr, as text or JSON. Any thread may call anything here.
+ * Messages and fields are escaped, so they may hold whatever bytes a peer sent. */
+#ifndef PROXY_OBSERVE_LOG_H
+#define PROXY_OBSERVE_LOG_H
+
+#include "conf/settings.h"
+#include "proxy/session/session.h"
+
+/* Whom a line is about. Empty fields are left out. */
+typedef struct {
+  span_t address; /* such as "10.0.0.7:51234" */
+  span_t user;
+  span_t database;
+} log_client_t;
+
+/* Takes effect at once: call it at the start and after each reload. */
+void log_configure(const settings_t *settings);
+
+/* `client` is NULL for a line about the whole process. A line below the level costs one load. */
+void log_write(log_level_t level, const log_client_t *client, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
+#define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+
+/* The one line about a MERGE that was rewritten or refused. */
+void log_merge(const log_client_t *client, const merge_report_t *report);
+
+#endif
