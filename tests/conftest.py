@@ -1,0 +1,21 @@
+"""One set of servers for the whole run, however many xdist workers it has."""
+import os
+
+import pytest
+
+from support.servers import Servers
+
+DIRECTORY = "TEST_SERVERS_DIRECTORY"
+
+
+def pytest_configure(config):
+    # Workers start after this and inherit the variable.
+    if not hasattr(config, "workerinput"):
+        servers = Servers()
+        os.environ[DIRECTORY] = str(servers.directory)
+        config.add_cleanup(servers.close)
+
+
+@pytest.fixture(scope="session")
+def servers():
+    return Servers(os.environ[DIRECTORY])

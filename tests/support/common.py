@@ -1,0 +1,57 @@
+"""What servers and proxies share: ports, waiting, and ways to connect."""
+import random
+import socket
+import time
+from pathlib import Path
+
+import psycopg
+
+ROOT = Path(__file__).resolve().parents[2]
+HOST = "127.0.0.1"
+
+
+def free_port():
+    """Below the ephemeral range, so that no outgoing connection takes it before it is used."""
+    while True:
+        port = random.SystemRandom().randrange(20000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind((HOST, port))
+            except OSError:
+                continue
+        return port
+
+
+def wait_until(condition, what="the condition", timeout=30):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what}")
+        time.sleep(0.005)
+    return value
+
+
+class Endpoint:
+    """Something that a client can log in to."""
+
+    host = HOST
+    port = None
+    dbname = "postgres"
+
+    def conninfo(self, **overrides):
+        defaults = {"host": self.host, "port": self.port, "user": "postgres", "dbname": self.dbname}
+        return psycopg.conninfo.make_conninfo(**{**defaults, **overrides})
+
+    def connect(self, **overrides):
+        """A psycopg 3 connection in autocommit that prepares nothing unless it is asked to."""
+        defaults = {"autocommit": True, "prepare_threshold": 1 << 30}
+        return psycopg.connect(self.conninfo(), **{**defaults, **overrides})
+
+    def sql(self, statements, params=None):
+        """Runs SQL on a connection of its own. Returns the last statement's rows, if it has any."""
+        with self.connect() as connection:
+            cursor = connection.execute(statements, params)
+            while cursor.nextset():
+                pass
+            return cursor.fetchall() if cursor.description else None
