@@ -65,6 +65,9 @@ typedef struct {
   address_t admin_listen;
 } settings_t;
 
+#define SETTINGS_NO_BACKEND                                                                        \
+  "no backend is set: give --backend \"host=HOST port=PORT\", MERGEPROXY_BACKEND or --config FILE"
+
 /* One flag from the command line: {"admin_listen", ":9090"}. */
 typedef struct {
   const char *name;
@@ -75,7 +78,7 @@ typedef struct {
   const setting_flag_t *flags;
   size_t flag_count;
   char *const *environment; /* as `environ`; may be NULL */
-  bool for_relay;           /* refuse what in `backend` only libpq itself can honour */
+  bool for_relay;           /* require `backend`, and refuse what in it only libpq can honour */
 } settings_sources_t;
 
 /* Flags beat the environment, which beats the file. What `sources` points to must outlive the

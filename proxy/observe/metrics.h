@@ -28,6 +28,9 @@ void metrics_reload(bool succeeded);
 void metrics_set_draining(void);
 bool metrics_is_draining(void);
 
+/* "done", "failed" or "refused": the word in both the metrics and the log. */
+const char *merge_outcome_name(merge_outcome_t outcome);
+
 /* Appends everything in Prometheus's text format. */
 void metrics_render(buf_t *out);
 

@@ -1,0 +1,27 @@
+#include "proxy/commands/commands.h"
+
+#include <stdarg.h>
+
+#include "conf/libpq_params.h"
+
+void command_error(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  fputs("mergeproxy: ", stderr);
+  vfprintf(stderr, format, args);
+  fputc('\n', stderr);
+  va_end(args);
+}
+
+PGconn *command_connect(const settings_t *settings) {
+  libpq_params_t params = {0};
+  libpq_params_add(&params, "dbname", settings->backend.conninfo);
+  libpq_params_add_backend(&params, &settings->backend, settings->connect_timeout_ms);
+  PGconn *connection = PQconnectdbParams(params.keywords, params.values, true);
+  if (PQstatus(connection) == CONNECTION_OK)
+    return connection;
+  /* libpq ends its message with a newline of its own. */
+  fprintf(stderr, "mergeproxy: %s", PQerrorMessage(connection));
+  PQfinish(connection);
+  return NULL;
+}
