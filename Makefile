@@ -33,3 +33,6 @@ clean:
 	rm -rf build
 
 -include $(OBJECTS:.o=.d)
+
+# Tests, benchmarks, fuzzing and packaging bring their own targets.
+include $(sort $(wildcard */*.mk tests/*/*.mk))

@@ -80,3 +80,15 @@ def proxy(start_proxy, database):
 def judge(new_database):
     """An empty database on a server with the whole of MERGE."""
     return new_database(JUDGE_VERSION)
+
+
+@pytest.fixture
+def open_backend(new_database, start_proxy, cleanup):
+    """open_backend(Backend): an empty database, and the endpoint that clients reach it by."""
+    def open_(backend, *flags):
+        database = new_database(backend.version)
+        if backend.flags is None:
+            return database, database
+        behind = cleanup.enter_context(backend.front(database)) if backend.front else database
+        return database, start_proxy(behind, *backend.flags, *flags)
+    return open_

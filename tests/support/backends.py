@@ -1,0 +1,26 @@
+"""The combinations of server and proxy settings that must all answer as native MERGE does."""
+from dataclasses import dataclass
+from typing import Callable, Optional
+
+from support.servers import JUDGE_VERSION, OLD_VERSIONS
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    version: str
+    # The proxy's flags; None for no proxy at all.
+    flags: Optional[tuple] = ()
+    # front(database) is a context manager for an Endpoint that goes between proxy and server.
+    front: Optional[Callable] = None
+
+    def __str__(self):
+        return self.name
+
+
+# Tests with written-out expectations also run here, which proves the expectations.
+NATIVE = Backend("native", JUDGE_VERSION, flags=None)
+POSTGRES_PLAN = tuple(Backend(version, version) for version in OLD_VERSIONS)
+# 16 runs most statements itself. Forcing the rewrite there tests the plan on a recent planner.
+FORCED_POSTGRES_PLAN = Backend("16-always", "16", ("--rewrite", "always"))
+WAREHOUSE_PLAN = Backend("14-redshift", "14", ("--dialect", "redshift"))

@@ -1,0 +1,75 @@
+"""Runs a psql script, and keeps each statement's answer apart."""
+import re
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+MARK = "@@end-of-answer"
+DIAGNOSTIC = re.compile(r"(?m)^psql:<stdin>:\d+: (?:([A-Z]+):  (\w{5}):|error: (.*))")
+GENERATED_NAME = re.compile(r"(?i)\bmp_\w*|\bmergeproxy_\w*|\"mergeproxy\w*")
+REFUSAL = "ERROR 0A000"
+
+# Roles belong to the cluster, so scripts share this one. Their grants go with their database.
+CREATE_CLERK = """DO $$ BEGIN CREATE ROLE clerk;
+                  EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL; END $$"""
+
+
+@dataclass
+class Answer:
+    """Rows and command tags, then the severity and SQLSTATE of each error or notice."""
+
+    lines: list
+    diagnostics: list
+    text: str = field(compare=False)
+
+
+class Script:
+    """A statement ends with a line that ends in `;` or a psql command that sends it.
+
+    A first line of `-- min-version: N` says that older servers cannot make its tables.
+    """
+
+    def __init__(self, path):
+        self.path = Path(path)
+        self.name = f"{self.path.parent.name}/{self.path.stem}"
+        text = self.path.read_text()
+        needs = re.match(r"-- min-version: (\d+)", text)
+        self.min_version = int(needs[1]) if needs else 0
+        self.statements = list(split(text))
+
+
+def split(text):
+    statement = ""
+    for line in text.splitlines(keepends=True):
+        statement += line
+        ends = re.search(r"((?<!\\);|\\g(exec|set|desc)?)\s*(--.*)?$", line)
+        if ends and not line.lstrip().startswith("--") and statement.count("$$") % 2 == 0:
+            yield statement
+            statement = ""
+    if statement.strip():
+        yield statement
+
+
+def read_answer(statement, output, errors):
+    lines = output.splitlines()
+    if re.search(r"(?im)^\s*explain\b", statement):
+        return Answer(lines[:1], read_diagnostics(errors), errors)
+    if not re.search(r"(?i)order by", statement) or re.search(r"(?i)merge\s+into", statement):
+        lines.sort()
+    return Answer(lines, read_diagnostics(errors), output + errors)
+
+
+def read_diagnostics(errors):
+    return [" ".join(filter(None, found)) for found in DIAGNOSTIC.findall(errors)]
+
+
+def run(psql, endpoint, statements):
+    """One Answer for each statement. The rows of EXPLAIN are dropped, and unordered ones sorted."""
+    marked = "".join(f"{statement}\n\\echo {MARK}\n\\warn {MARK}\n" for statement in statements)
+    done = subprocess.run(
+        [psql, "-XA", "-vVERBOSITY=verbose", "-vSHOW_CONTEXT=always", "-f-", endpoint.conninfo()],
+        input=marked, capture_output=True, text=True, errors="replace", timeout=100)
+    outputs, errors = done.stdout.split(MARK + "\n"), done.stderr.split(MARK + "\n")
+    assert len(outputs) > len(statements), \
+        f"psql stopped at:\n{statements[len(outputs) - 1]}\n{errors[-1]}"
+    return list(map(read_answer, statements, outputs, errors))
