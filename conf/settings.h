@@ -77,7 +77,7 @@ typedef struct {
 typedef struct {
   const setting_flag_t *flags;
   size_t flag_count;
-  char *const *environment; /* as `environ`; may be NULL */
+  char *const *environment; /* such as `environ`; may be NULL */
   bool for_relay;           /* require `backend`, and refuse what in it only libpq can honour */
 } settings_sources_t;
 

@@ -103,6 +103,21 @@ const char *setting_nearest(span_t name) {
   return nearest.name;
 }
 
+const char *setting_syntax(const setting_t *setting) {
+  static const char *const by_kind[] = {
+      [SETTING_PATH] = "FILE",
+      [SETTING_SWITCH] = "on|off",
+      [SETTING_COUNT] = "NUMBER",
+      [SETTING_WORKERS] = "NUMBER|auto",
+      [SETTING_DURATION] = "TIME",
+      [SETTING_VERSION] = "VERSION|off",
+      [SETTING_LISTENER] = "HOST:PORT|FOLDER",
+      [SETTING_ENDPOINT] = "HOST:PORT|off",
+      [SETTING_BACKEND] = "CONNINFO",
+  };
+  return setting->choices ? setting->choices : by_kind[setting->kind];
+}
+
 void setting_append_flag(buf_t *out, const char *name) {
   buf_append(out, SPAN("--"));
   for (; *name; name++)

@@ -41,6 +41,9 @@ extern const setting_t setting_table[];
 const setting_t *setting_find(span_t name);
 const char *setting_nearest(span_t name);
 
+/* What a setting takes, for a reference: "HOST:PORT", "text|json". */
+const char *setting_syntax(const setting_t *setting);
+
 /* Append "--admin-listen" and "MERGEPROXY_ADMIN_LISTEN" for "admin_listen". */
 void setting_append_flag(buf_t *out, const char *name);
 void setting_append_variable(buf_t *out, const char *name);

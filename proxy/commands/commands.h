@@ -1,5 +1,5 @@
 /* The contract between main and a command. A command defines one command_t, declares it below and
- * takes a row in the table in proxy/main.c. main parses the flags, answers --help, loads the
+ * takes a row in proxy/commands/table.c. main parses the flags, answers --help, loads the
  * settings and counts the operands before it calls `run`. */
 #ifndef PROXY_COMMANDS_COMMANDS_H
 #define PROXY_COMMANDS_COMMANDS_H
@@ -28,7 +28,7 @@ typedef struct {
 } invocation_t;
 
 typedef struct {
-  const char *name;     /* one word or two: "check", "append-only setup" */
+  const char *name;     /* one word or two, such as "append-only setup"; "" for serving */
   const char *operands; /* for the usage line, such as "[FILE]"; NULL if it takes none */
   int min_operands, max_operands;
   const char *help; /* a sentence or two */
@@ -37,6 +37,11 @@ typedef struct {
   /* Returns the exit status. main flushes stdout, and fails if that does. */
   int (*run)(const invocation_t *invocation);
 } command_t;
+
+extern const command_t serve_command;
+
+/* Serving first, and NULL last. */
+extern const command_t *const command_table[];
 
 /* Prints "mergeproxy: <message>" as a line on stderr. */
 void command_error(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,0 +1,6 @@
+#include "proxy/commands/commands.h"
+
+const command_t *const command_table[] = {
+    &serve_command,
+    NULL,
+};
