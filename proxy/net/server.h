@@ -6,8 +6,8 @@
 
 typedef struct server server_t;
 
-/* Loads certificates and binds `listen`, or returns NULL. `listen` is &settings->listen, or a
- * temporary folder for a private proxy. Takes its own reference to `settings`.
+/* Loads certificates, or returns NULL. Takes its own reference to `settings`. `listen` is
+ * &settings->listen, or a temporary folder for a private proxy; it must last until serving starts.
  *
  * Call it before any other thread starts: it also prepares the process (SIGPIPE, resource limits,
  * the size of libuv's pool). */

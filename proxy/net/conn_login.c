@@ -1,0 +1,273 @@
+/* The login phase: takes the steps that the login machine asks for, within their deadlines. */
+#include "proxy/net/conn.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proxy/login/login.h"
+#include "proxy/net/dial.h"
+
+enum {
+  /* Cancels are exempt from max_connections, since they are what frees a busy server. */
+  MAX_CANCELS = 1024,
+  /* The client is held until the server closes, or its cancel might hit its next statement. */
+  CANCEL_TIMEOUT_MS = 10 * 1000,
+};
+
+#define NEVER UINT64_MAX
+
+struct conn_login {
+  login_t machine;
+  dial_t dial;
+  uint64_t login_deadline, connect_deadline;
+};
+
+static void take_step(conn_t *conn, login_step_t step);
+
+static uint64_t deadline_in(const conn_t *conn, int ms) {
+  return ms > 0 ? uv_now(&conn->worker->loop) + (uint64_t)ms : NEVER;
+}
+
+static void arm_timer(conn_t *conn) {
+  uint64_t now = uv_now(&conn->worker->loop);
+  uint64_t deadline = MIN(conn->login->login_deadline, conn->login->connect_deadline);
+  conn_set_timer(conn, deadline > now ? deadline - now : 0);
+}
+
+static void restart_connect_timeout(conn_t *conn) {
+  conn->login->connect_deadline = deadline_in(conn, conn->route->settings->connect_timeout_ms);
+  arm_timer(conn);
+}
+
+static login_step_t refuse_unreachable(conn_t *conn, int error) {
+  login_t *machine = &conn->login->machine;
+  if (error == UV_EMFILE || error == UV_ENFILE)
+    return login_refuse(machine, REJECTED_LIMIT, "53300",
+                        "Raise the proxy's limit on open files: each client takes two.",
+                        "mergeproxy is out of file descriptors");
+  const address_t *address = &conn->route->settings->backend.address;
+  return login_refuse(machine, REJECTED_BACKEND, "08006", NULL,
+                      "mergeproxy could not connect to the server at \"%s\", port %d: %s",
+                      address->host, address->port, uv_strerror(error));
+}
+
+static void on_dialed(void *owner, leg_t *leg, int error) {
+  conn_t *conn = owner;
+  if (leg)
+    conn_attach(conn, leg);
+  take_step(conn, leg ? login_connected(&conn->login->machine) : refuse_unreachable(conn, error));
+  conn_settle(conn);
+}
+
+static void keep_names(conn_t *conn) {
+  const login_t *machine = &conn->login->machine;
+  if (conn->names || machine->user.len + machine->database.len == 0)
+    return;
+  if (asprintf(&conn->names, "%.*s%c%.*s", SPAN_ARGS(machine->user), '\0',
+               SPAN_ARGS(machine->database)) < 0)
+    conn->names = NULL;
+}
+
+static login_step_t take_seat(conn_t *conn) {
+  login_t *machine = &conn->login->machine;
+  census_t *census = conn->worker->census;
+  if (machine->is_cancel) {
+    conn->login->login_deadline = deadline_in(conn, CANCEL_TIMEOUT_MS);
+    return conn_take_seat(conn, &census->cancels, MAX_CANCELS)
+               ? LOGIN_WAIT
+               : login_refuse(machine, REJECTED_LIMIT, "53300", NULL, "too many cancel requests");
+  }
+  int limit = conn->route->settings->max_connections;
+  return conn_take_seat(conn, &census->sessions, limit)
+             ? LOGIN_WAIT
+             : login_refuse(machine, REJECTED_LIMIT, "53300", NULL,
+                            "too many clients: mergeproxy's max_connections is %d", limit);
+}
+
+static login_step_t connect_to_server(conn_t *conn) {
+  if (!conn->seat && take_seat(conn) == LOGIN_REFUSED)
+    return LOGIN_REFUSED;
+  leg_close(conn->legs[SIDE_SERVER]);
+  conn->legs[SIDE_SERVER] = NULL;
+  restart_connect_timeout(conn);
+  int error = dial_start(&conn->login->dial);
+  return error ? refuse_unreachable(conn, error) : LOGIN_WAIT;
+}
+
+static void start_relay(conn_t *conn) {
+  struct conn_login *login = conn->login;
+  conn->login = NULL;
+  uv_timer_stop(&conn->timer);
+  log_debug(CONN_IDENTITY(conn), "logged in");
+  conn_relay_start(conn, login_parameters(&login->machine));
+  /* The server's first: it describes itself before the session has a statement to judge. */
+  conn_relay_receive(conn, SIDE_SERVER, buf_span(&login->machine.in[SIDE_SERVER]));
+  conn_relay_receive(conn, SIDE_CLIENT, buf_span(&login->machine.in[SIDE_CLIENT]));
+  login_free(&login->machine);
+  free(login);
+}
+
+static void end(conn_t *conn, log_level_t level) {
+  span_t failure = buf_span(&conn->login->machine.failure);
+  if (failure.len > 0)
+    log_write(level, CONN_IDENTITY(conn), "%.*s", SPAN_ARGS(failure));
+  conn_finish(conn);
+}
+
+static void send_output(conn_t *conn) {
+  for (side_t side = SIDE_CLIENT; side <= SIDE_SERVER; side++) {
+    buf_t *out = &conn->login->machine.out[side];
+    if (conn->legs[side])
+      leg_send(conn->legs[side], buf_span(out));
+    buf_free(out);
+  }
+}
+
+static void take_step(conn_t *conn, login_step_t step) {
+  login_t *machine = &conn->login->machine;
+  keep_names(conn);
+  if (step == LOGIN_CONNECT)
+    step = connect_to_server(conn);
+  send_output(conn);
+  switch (step) {
+  case LOGIN_WAIT:
+  case LOGIN_CONNECT:
+    break;
+  case LOGIN_SECURE_CLIENT:
+    leg_secure(conn->legs[SIDE_CLIENT], tls_accept(conn->route->client_tls),
+               buf_span(&machine->in[SIDE_CLIENT]));
+    buf_free(&machine->in[SIDE_CLIENT]);
+    break;
+  case LOGIN_SECURE_SERVER:
+    leg_secure(conn->legs[SIDE_SERVER],
+               tls_connect(conn->route->server_tls, &conn->route->settings->backend), (span_t){0});
+    break;
+  case LOGIN_DONE:
+    start_relay(conn);
+    break;
+  case LOGIN_ENDED:
+    end(conn, LOG_LEVEL_INFO);
+    break;
+  case LOGIN_REFUSED:
+    metrics_connection_rejected(machine->rejection);
+    end(conn, machine->rejection == REJECTED_BACKEND ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING);
+    break;
+  }
+}
+
+void conn_login_receive(conn_t *conn, side_t from, span_t bytes) {
+  login_t *machine = &conn->login->machine;
+  const leg_t *leg = conn->legs[from];
+  if (leg->handshaking)
+    return;
+  if (from == SIDE_SERVER && machine->state == LOGIN_STATE_HANDSHAKE)
+    take_step(conn, login_server_secured(
+                        machine, tls_same_certificate(conn->legs[SIDE_CLIENT]->ssl, leg->ssl)));
+  /* Without it, a client of another protocol could have been sent here in its server's place. */
+  else if (from == SIDE_CLIENT && machine->direct_tls && !tls_has_alpn(leg->ssl))
+    take_step(conn, login_refuse(machine, REJECTED_PROTOCOL, "08P01", NULL,
+                                 "a direct TLS connection must negotiate ALPN \"postgresql\""));
+  if (conn->phase == PHASE_LOGIN && bytes.len > 0)
+    take_step(conn, login_feed(machine, from, bytes));
+}
+
+static void on_server_ended(conn_t *conn, const leg_t *server) {
+  login_t *machine = &conn->login->machine;
+  const char *cause = server->failure ? server->failure : "the server closed the connection";
+  take_step(conn, server->handshaking ? login_server_tls_failed(machine, cause)
+                                      : login_server_closed(machine));
+}
+
+/* Health probes leave without a word, and so does psql before it asks for a password. */
+static void on_client_ended(conn_t *conn, const leg_t *client) {
+  if (client->error == UV_EPROTO) {
+    metrics_connection_rejected(REJECTED_PROTOCOL);
+    log_warning(CONN_IDENTITY(conn), "TLS with the client failed: %s", client->failure);
+  }
+  conn_finish(conn);
+}
+
+static void refuse_for_shutdown(conn_t *conn) {
+  login_refuse(&conn->login->machine, REJECTED_LIMIT, "57P03", NULL, "mergeproxy is shutting down");
+  send_output(conn);
+  end(conn, LOG_LEVEL_DEBUG);
+}
+
+void conn_login_settle(conn_t *conn) {
+  const login_t *machine = &conn->login->machine;
+  leg_t *client = conn->legs[SIDE_CLIENT], *server = conn->legs[SIDE_SERVER];
+  leg_flush(client);
+  if (server)
+    leg_flush(server);
+
+  /* A cancel goes ahead even if its client has left, or the proxy is draining. */
+  if (conn->worker->order >= (machine->is_cancel ? ORDER_STOP : ORDER_DRAIN))
+    refuse_for_shutdown(conn);
+  else if (server && server->ended)
+    on_server_ended(conn, server);
+  else if (!machine->is_cancel &&
+           (client->error || (client->ended && login_awaits_client(machine))))
+    on_client_ended(conn, client);
+  if (conn->phase != PHASE_LOGIN)
+    return;
+
+  leg_set_reading(client, !login_is_full(machine));
+  if (conn->legs[SIDE_SERVER])
+    leg_set_reading(conn->legs[SIDE_SERVER], leg_backlog(client) == 0);
+}
+
+void conn_login_timeout(conn_t *conn) {
+  struct conn_login *login = conn->login;
+  login_t *machine = &login->machine;
+  bool is_connected = machine->state >= LOGIN_STATE_AUTHENTICATING;
+  if (uv_now(&conn->worker->loop) >= login->login_deadline) {
+    take_step(conn, login_refuse(machine, REJECTED_TIMEOUT, "08006", NULL,
+                                 "%s while mergeproxy waited for the %s",
+                                 machine->is_cancel ? "a cancel request timed out"
+                                                    : "login_timeout passed",
+                                 login_awaits_client(machine) ? "client" : "server"));
+  } else if (is_connected) {
+    login->connect_deadline = NEVER;
+    arm_timer(conn);
+  } else {
+    int error = dial_is_active(&login->dial) ? dial_skip(&login->dial) : UV_ETIMEDOUT;
+    if (error)
+      take_step(conn, refuse_unreachable(conn, error));
+    else
+      restart_connect_timeout(conn);
+  }
+}
+
+static peer_kind_t kind_of(const endpoint_t *peer) {
+  if (peer->any.sa_family == AF_UNIX)
+    return PEER_SOCKET;
+  return endpoint_is_loopback(peer) ? PEER_LOOPBACK : PEER_REMOTE;
+}
+
+bool conn_login_start(conn_t *conn) {
+  const settings_t *settings = conn->route->settings;
+  conn->login = malloc(sizeof *conn->login);
+  if (!conn->login)
+    return false;
+  *conn->login = (struct conn_login){
+      .dial = {.loop = &conn->worker->loop,
+               .buffers = &conn->worker->buffers,
+               .route = conn->route,
+               .on_done = on_dialed,
+               .owner = conn},
+      .login_deadline = deadline_in(conn, settings->login_timeout_ms),
+      .connect_deadline = NEVER,
+  };
+  login_init(&conn->login->machine, settings, kind_of(&conn->peer));
+  arm_timer(conn);
+  return true;
+}
+
+void conn_login_free(conn_t *conn) {
+  if (!conn->login)
+    return;
+  dial_cancel(&conn->login->dial);
+  login_free(&conn->login->machine);
+  free(conn->login);
+  conn->login = NULL;
+}

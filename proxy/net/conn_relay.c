@@ -1,0 +1,169 @@
+/* The relay phase: bytes go through the session, and each leg is read only while the other keeps
+ * up. The two directions never wait for each other, so both can be full without a deadlock. */
+#include "proxy/net/conn.h"
+
+#include <utlist.h>
+
+#include "proxy/observe/metrics.h"
+
+enum {
+  /* How long the server may stay silent after the client's end of file. */
+  HALF_CLOSED_TIMEOUT_MS = 60 * 1000,
+  /* The session answers some messages itself, so a client that never reads could pile up replies
+   * without the server ever pushing back. Relayed replies alone stay far below this. */
+  MAX_CLIENT_BACKLOG = 4 * 1024 * 1024,
+};
+
+static void on_send(void *owner, side_t to, span_t bytes) {
+  conn_t *conn = owner;
+  if (conn->phase == PHASE_RELAY)
+    leg_send(conn->legs[to], bytes);
+}
+
+static void on_defer(void *owner) {
+  ((conn_t *)owner)->job = JOB_WANTED;
+}
+
+static void on_report(void *owner, const merge_report_t *report) {
+  metrics_merge(report);
+  log_merge(CONN_IDENTITY(owner), report);
+}
+
+static const session_hooks_t hooks = {
+    .send = on_send, .defer = on_defer, .report = on_report, .now = uv_hrtime};
+
+static void finish_with_error(conn_t *conn, const char *sqlstate, const char *message) {
+  if (!conn->session || session_is_between_replies(conn->session)) {
+    buf_t error = {0};
+    wire_put_error(&error, "FATAL", sqlstate, message, NULL);
+    if (!error.failed)
+      leg_send(conn->legs[SIDE_CLIENT], buf_span(&error));
+    buf_free(&error);
+  }
+  conn_finish(conn);
+}
+
+static void finish_for_session(conn_t *conn) {
+  log_warning(CONN_IDENTITY(conn), "closing the connection: %s", session_failure(conn->session));
+  conn_finish(conn);
+}
+
+void conn_relay_start(conn_t *conn, span_t parameters) {
+  conn->phase = PHASE_RELAY;
+  conn->session = session_new(&conn->route->settings->rewrite, parameters, &hooks, conn);
+  if (!conn->session)
+    finish_with_error(conn, "53200", "mergeproxy is out of memory");
+}
+
+void conn_relay_receive(conn_t *conn, side_t from, span_t bytes) {
+  if (conn->phase != PHASE_RELAY || bytes.len == 0)
+    return;
+  uint64_t last = conn->last_bytes[from];
+  for (size_t i = bytes.len > sizeof last ? bytes.len - sizeof last : 0; i < bytes.len; i++)
+    last = last << 8 | (unsigned char)bytes.base[i];
+  conn->last_bytes[from] = last;
+  if (!session_feed(conn->session, from, bytes))
+    finish_for_session(conn);
+}
+
+/* The next two look only at how the stream ends. All that rests on them is whether the proxy adds
+ * an error of its own to a connection that is closing anyway. */
+
+static bool client_said_goodbye(const conn_t *conn) {
+  const uint64_t terminate = (uint64_t)'X' << 32 | 4;
+  return (conn->last_bytes[SIDE_CLIENT] & 0xffffffffff) == terminate;
+}
+
+/* An error or a notice ends with the NUL of its last string and one more. */
+static bool server_said_why(const conn_t *conn) {
+  uint64_t last = conn->last_bytes[SIDE_SERVER];
+  return (last & 0xffff) == 0 && (last & 0xff0000) != 0;
+}
+
+static void on_server_ended(conn_t *conn, const leg_t *server) {
+  if (conn->legs[SIDE_CLIENT]->ended || client_said_goodbye(conn) || server_said_why(conn)) {
+    conn_finish(conn);
+    return;
+  }
+  log_warning(CONN_IDENTITY(conn), "lost the connection to the server: %s",
+              server->failure ? server->failure : "end of file");
+  finish_with_error(conn, "08006", "mergeproxy lost its connection to the server");
+}
+
+/* The client may still be reading, so the server answers what it has and then closes. */
+static void pass_on_end_of_file(conn_t *conn) {
+  if (client_said_goodbye(conn) && session_is_idle(conn->session))
+    conn_leave_seat(conn);
+  if (session_is_holding(conn->session))
+    return;
+  leg_shutdown(conn->legs[SIDE_SERVER]);
+  conn_set_timer(conn, HALF_CLOSED_TIMEOUT_MS);
+}
+
+static bool must_shut_down(const conn_t *conn) {
+  order_t order = conn->worker->order;
+  return order >= ORDER_STOP || (order == ORDER_DRAIN && session_is_idle(conn->session));
+}
+
+static void settle_legs(conn_t *conn) {
+  leg_t *client = conn->legs[SIDE_CLIENT], *server = conn->legs[SIDE_SERVER];
+  leg_flush(server);
+  leg_flush(client);
+  if (client->error) {
+    log_debug(CONN_IDENTITY(conn), "lost the client: %s", client->failure);
+    conn_finish(conn);
+  } else if (server->ended) {
+    on_server_ended(conn, server);
+  } else if (must_shut_down(conn)) {
+    finish_with_error(conn, "57P01", "terminating connection because mergeproxy is shutting down");
+  } else {
+    if (client->ended)
+      pass_on_end_of_file(conn);
+    size_t client_backlog = leg_backlog(client);
+    leg_set_reading(server, client_backlog == 0);
+    leg_set_reading(client, leg_backlog(server) == 0 && client_backlog < MAX_CLIENT_BACKLOG &&
+                                !session_is_full(conn->session));
+  }
+}
+
+static void start_jobs(worker_t *worker);
+
+static void run_job(uv_work_t *job) {
+  session_work(((conn_t *)job->data)->session);
+}
+
+static void on_job_done(uv_work_t *job, int status) {
+  (void)status;
+  conn_t *conn = job->data;
+  job->data = NULL;
+  conn->job = JOB_NONE;
+  start_jobs(conn->worker);
+  if (conn->phase == PHASE_RELAY && !session_work_done(conn->session))
+    finish_for_session(conn);
+  conn_settle(conn);
+  conn_release(conn);
+}
+
+/* Jobs wait here, not in libuv's pool, so that name lookups always find a thread there. */
+static void start_jobs(worker_t *worker) {
+  for (size_t i = 0; i < WORKER_JOBS && worker->job_queue; i++) {
+    uv_work_t *job = &worker->jobs[i];
+    if (job->data)
+      continue;
+    conn_t *conn = worker->job_queue;
+    DL_DELETE2(worker->job_queue, conn, job_prev, job_next);
+    job->data = conn;
+    uv_queue_work(&worker->loop, job, run_job, on_job_done);
+  }
+}
+
+void conn_relay_settle(conn_t *conn) {
+  if (conn->phase == PHASE_RELAY)
+    settle_legs(conn);
+  /* Even if the connection is closing: the session cannot be freed until its job has run. */
+  if (conn->job == JOB_WANTED) {
+    conn->job = JOB_SUBMITTED;
+    DL_APPEND2(conn->worker->job_queue, conn, job_prev, job_next);
+    start_jobs(conn->worker);
+  }
+}

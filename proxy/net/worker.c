@@ -1,0 +1,81 @@
+#include "proxy/net/worker.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "proxy/net/conn.h"
+
+static void carry_out(worker_t *worker, order_t order) {
+  worker->order = order;
+  /* A connection leaves the list only in a later callback. */
+  for (conn_t *conn = worker->conns; conn; conn = conn->next)
+    conn_settle(conn);
+  if (order == ORDER_EXIT)
+    uv_close((uv_handle_t *)&worker->wake, NULL);
+}
+
+static void on_wake(uv_async_t *wake) {
+  worker_t *worker = wake->data;
+  uv_mutex_lock(&worker->lock);
+  arrival_t *arrivals = worker->arrivals;
+  worker->arrivals = NULL;
+  order_t order = worker->next_order;
+  uv_mutex_unlock(&worker->lock);
+
+  for (arrival_t *next; arrivals; arrivals = next) {
+    next = arrivals->next;
+    conn_open(worker, arrivals);
+    free(arrivals);
+  }
+  if (order != worker->order)
+    carry_out(worker, order);
+}
+
+worker_t *worker_new(census_t *census, int *error) {
+  worker_t *worker = calloc(1, sizeof *worker);
+  *error = worker ? uv_mutex_init(&worker->lock) : UV_ENOMEM;
+  if (!*error)
+    *error = uv_loop_init(&worker->loop);
+  if (*error) {
+    free(worker);
+    return NULL;
+  }
+  /* This cannot fail: it shares the descriptor that the loop has just made for itself. */
+  uv_async_init(&worker->loop, &worker->wake, on_wake);
+  worker->wake.data = worker;
+  worker->census = census;
+  return worker;
+}
+
+void worker_run(void *worker) {
+  uv_run(&((worker_t *)worker)->loop, UV_RUN_DEFAULT);
+}
+
+void worker_free(worker_t *worker) {
+  uv_loop_close(&worker->loop);
+  uv_mutex_destroy(&worker->lock);
+  free(worker);
+}
+
+void worker_hand_over(worker_t *worker, const arrival_t *arrival) {
+  arrival_t *copy = malloc(sizeof *copy);
+  if (!copy) {
+    conn_turn_away(worker->census, arrival);
+    return;
+  }
+  *copy = *arrival;
+  uv_mutex_lock(&worker->lock);
+  DL_APPEND(worker->arrivals, copy);
+  uv_mutex_unlock(&worker->lock);
+  uv_async_send(&worker->wake);
+}
+
+void worker_order(worker_t *worker, order_t order) {
+  /* Waking under the lock keeps the loop from closing the handle first. */
+  uv_mutex_lock(&worker->lock);
+  if (order > worker->next_order) {
+    worker->next_order = order;
+    uv_async_send(&worker->wake);
+  }
+  uv_mutex_unlock(&worker->lock);
+}

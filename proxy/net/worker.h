@@ -1,0 +1,67 @@
+/* One event loop and the connections that live on it. A connection never changes its worker. */
+#ifndef PROXY_NET_WORKER_H
+#define PROXY_NET_WORKER_H
+
+#include "proxy/net/leg.h"
+#include "proxy/net/route.h"
+
+/* How many large statements of one worker are planned at a time. */
+enum { WORKER_JOBS = 2 };
+
+/* What the workers of one server count together. */
+typedef struct {
+  atomic_int open; /* from accept until the connection is freed */
+  atomic_int sessions, cancels;
+  atomic_bool draining;
+  uv_async_t wake; /* sent when `open` falls to zero while draining */
+} census_t;
+
+/* An accepted socket on its way to a worker, with one reference to its route. */
+typedef struct arrival {
+  int fd;
+  endpoint_t peer;
+  route_t *route;
+  struct arrival *prev, *next;
+} arrival_t;
+
+/* Each includes those before it. */
+typedef enum {
+  ORDER_SERVE,
+  ORDER_DRAIN, /* close each connection when it is next idle */
+  ORDER_STOP,  /* close them all now */
+  ORDER_EXIT,  /* let the loop end; no order may follow */
+} order_t;
+
+typedef struct conn conn_t;
+
+typedef struct {
+  uv_loop_t loop;
+  census_t *census;
+  conn_t *conns;
+  order_t order; /* the last that the loop has acted on */
+
+  uv_work_t jobs[WORKER_JOBS]; /* `data` is the connection, or NULL in a free one */
+  conn_t *job_queue;
+
+  uv_async_t wake;
+  uv_mutex_t lock; /* guards the next two */
+  arrival_t *arrivals;
+  order_t next_order;
+
+  leg_buffers_t buffers;
+} worker_t;
+
+/* Returns NULL with libuv's code in `error`. */
+worker_t *worker_new(census_t *census, int *error);
+
+/* Runs the loop until ORDER_EXIT. Takes a worker_t, in the form that a thread starts with. */
+void worker_run(void *worker);
+
+/* The loop must have ended. */
+void worker_free(worker_t *worker);
+
+/* Any thread may call these two. */
+void worker_hand_over(worker_t *worker, const arrival_t *arrival);
+void worker_order(worker_t *worker, order_t order);
+
+#endif
