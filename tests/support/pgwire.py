@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 PROTOCOL_3_0 = 196608
 CANCEL_REQUEST = 80877102
-BOOL, INT8, INT2, INT4, TEXT, FLOAT8, VARCHAR, NUMERIC = 16, 20, 21, 23, 25, 701, 1043, 1700
+INT8, INT2, INT4, TEXT, FLOAT8, UNKNOWN, VARCHAR = 20, 21, 23, 25, 701, 705, 1043
 
 
 def _bytes(text):
@@ -122,16 +122,16 @@ class Result(NamedTuple):
 
 
 class Client:
-    """One connection. `received` holds every message read since the login."""
+    """One connection to an Endpoint. `received` holds every message read since the login."""
 
-    def __init__(self, port, user="postgres", database="postgres", timeout=20, **settings):
-        self.port = port
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout)
+    def __init__(self, endpoint, timeout=20, **settings):
+        self.address = endpoint.host, endpoint.port
+        self.socket = socket.create_connection(self.address, timeout)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.stream = self.socket.makefile("rb")
         self.parameters, self.received = {}, []
         self.key = self.status = None
-        pairs = {"user": user, "database": database, **settings}.items()
+        pairs = {"user": "postgres", "database": endpoint.dbname, **settings}.items()
         body = b"".join(_string(name) + _string(value) for name, value in pairs) + b"\0"
         self.socket.sendall(struct.pack("!II", len(body) + 8, PROTOCOL_3_0) + body)
         self.result()
@@ -227,6 +227,6 @@ class Client:
 
     def cancel(self):
         """Returns once the request has been handled, which the peer shows by closing."""
-        with socket.create_connection(("127.0.0.1", self.port), self.socket.gettimeout()) as other:
+        with socket.create_connection(self.address, self.socket.gettimeout()) as other:
             other.sendall(struct.pack("!II", len(self.key) + 8, CANCEL_REQUEST) + self.key)
             other.recv(1)

@@ -1,0 +1,74 @@
+"""Around a MERGE, the replies through the proxy are those of PostgreSQL 18, message for message."""
+import pytest
+
+from conversations import ALIKE, CONVERSATIONS, GIVES, JUDGES, UNLIKE_ON_9_5
+from support.conversation import assert_same, one_row
+from support.pgwire import SYNC, Client, query, run
+from support.servers import JUDGE_VERSION
+
+UNSUPPORTED = "SELECT count(*) FROM t FOR UPDATE"
+BYTE_BY_BYTE = ["statement: comments and empty statements", "parameter: binary",
+                "string: among other statements", "copy: in, extended",
+                "transaction: duplicate error skips to Sync"]
+
+
+def cases():
+    for name in CONVERSATIONS:
+        plans = ["postgres"] if name.startswith("returning") else ["postgres", "warehouse"]
+        deliveries = ["turns", "at once"] + ["bytes"] * (name in BYTE_BY_BYTE)
+        ways = [("14", plan, delivery) for plan in plans for delivery in deliveries]
+        ways += [("9.5", "postgres", "turns")] * (name not in UNLIKE_ON_9_5)
+        for way in ways:
+            yield pytest.param(name, *way, id="-".join([name, *way]).replace(" ", "_"))
+
+
+@pytest.mark.parametrize("name, version, plan, delivery", cases())
+def test_conversation(native, route, name, delivery):
+    turns = CONVERSATIONS[name]
+    expected = native(turns, JUDGES.get(name, JUDGE_VERSION))
+    assert_same(expected, route.transcript(turns, delivery=delivery))
+
+
+@pytest.mark.parametrize("plan", ["warehouse"])
+@pytest.mark.parametrize("turn, stand_in", [
+    ([query(ALIKE)], [query(UNSUPPORTED)]),
+    ([*run(GIVES, 1, "x"), SYNC], [*run(UNSUPPORTED), SYNC]),
+], ids=["simple", "extended"])
+def test_warehouse_plan_refuses_returning(native, route, turn, stand_in):
+    """The refusal acts on the connection as a server's own 0A000 does."""
+    def replies(transcript):
+        transcript.lines = [line for line in transcript.lines if line.startswith(" ")]
+        return transcript
+
+    def turns(refused):
+        return [refused, "BEGIN", one_row(4, "'x'::text"), refused]
+
+    proxied = route.transcript(turns(turn))
+    assert proxied.errors[0]["C"] == "0A000" and "RETURNING" in proxied.errors[0]["M"]
+    assert_same(replies(native(turns(stand_in))), replies(proxied))
+
+
+def test_notification_from_another_connection(route):
+    with Client(route) as client:
+        client.sql("LISTEN news")
+        route.admin.sql("NOTIFY news, 'while idle'")
+        assert client.read().body.endswith(b"news\0while idle\0")
+
+        route.admin.sql("BEGIN; LOCK t; NOTIFY news, 'meanwhile'")
+        client.send(query(one_row(1, "'x'::text")))
+        route.admin.sql("COMMIT")
+        replies = client.read_until("Z")
+        if len(replies) == 2:
+            replies.append(client.read())
+        assert [reply.body for reply in replies if reply.kind == "C"] == [b"MERGE 1\0"]
+        assert [reply.body[4:] for reply in replies if reply.kind == "A"] == [b"news\0meanwhile\0"]
+
+
+def test_pipeline_deeper_than_the_socket_buffers(route):
+    """Requests and replies are both megabytes long, so each side must wait for the other."""
+    filler = "x" * 100_000
+    step = [*run(one_row("$1::int", "'x'::text"), 4), *run("SELECT $1::text", filler), SYNC]
+    with Client(route) as client:
+        replies = client.exchange(step * 60, "Z" * 60)
+    assert "".join(reply.kind for reply in replies) == "12nC12TDCZ" * 60
+    assert {reply.body for reply in replies if reply.kind == "C"} == {b"MERGE 1\0", b"SELECT 1\0"}
