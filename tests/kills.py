@@ -2,7 +2,7 @@
 """Kills the client, the server's backend or the proxy, or cuts their link, in mid-MERGE.
 
 The table must then be wholly as before or wholly as after, and agree with what the client was told.
-Faults strike at each message boundary of the server's leg, in both directions, and inside messages.
+Faults strike between and inside the messages of the request and of the server's leg.
 """
 import argparse
 import collections
@@ -34,6 +34,7 @@ REQUESTS = {
     "batch": [*pgwire.run(MERGE.format("$1::int"), 20), pgwire.bind(40), pgwire.execute(), SYNC],
 }
 VICTIMS = ["client", "backend", "proxy", "link"]
+REQUEST = "from the client"
 
 
 class Rig:
@@ -56,7 +57,8 @@ class Rig:
             self.admin.sql(f"SELECT pg_terminate_backend({client.pid})")
         elif victim == "proxy":
             self.proxy.kill()
-        else:
+        # What the relay has yet to pass on stands for what a dying proxy never wrote.
+        if victim in ("proxy", "link"):
             link.cut()
 
     def attempt(self, request, victim=None, direction=None, offset=None):
@@ -71,10 +73,14 @@ class Rig:
         with Client(self.proxy) as client:
             client.sql("SELECT 1")
             link = self.relay.watch()
-            if victim:
+            if direction in (UP, DOWN):
                 link.trap(direction, offset, spring)
             try:
-                client.send(*request)
+                if direction == REQUEST:
+                    client.socket.sendall(pgwire.encode(request)[:offset])
+                    spring()
+                else:
+                    client.send(*request)
                 client.result()
                 succeeded = True
             except (ConnectionError, ServerError):
@@ -101,11 +107,11 @@ def faults(traffics, rng):
     for inside in itertools.cycle([False, True]):
         places = []
         for name, traffic in traffics.items():
-            for way in UP, DOWN:
-                starts = message_starts(traffic[way])
+            for way, data in {**traffic, REQUEST: pgwire.encode(REQUESTS[name])}.items():
+                starts = message_starts(data)
                 places += [(name, victim, way, rng.randrange(start, end) if inside else start)
-                           for start, end in zip(starts, [*starts[1:], len(traffic[way])])
-                           for victim in VICTIMS]
+                           for start, end in zip(starts, [*starts[1:], len(data)])
+                           for victim in (["client"] if way == REQUEST else VICTIMS)]
         rng.shuffle(places)
         yield from places
 
@@ -126,6 +132,7 @@ def run(database, plan, count, seed):
             table = rig.table()
             assert table in (before, after[name]), f"half applied: {name}, {fault}"
             assert table != before or not succeeded, f"success reported but lost: {name}, {fault}"
+            assert table == before or REQUEST not in fault, f"half a request ran: {name}, {fault}"
             outcomes[fault[0], "before" if table == before else "after"] += 1
     return outcomes
 

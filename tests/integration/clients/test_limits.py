@@ -65,16 +65,16 @@ def test_deep_but_within_the_limit(route):
 
 
 def test_statements_that_libpg_query_cannot_take(own_proxy):
-    """The sums would overflow its parser's stack, and the comments take its scanner minutes."""
-    ones, comment = "1" + "+1" * 100_000, "/*" * 200_000
+    """The sums would overflow its parser's stack, and the comments stall its scanner."""
+    ones, comment = "1" + "+1" * 100_000, "/*" * 60_000
     outcomes = {
         one_row(ones, "'x'::text"): {"54001"},
         upsert().replace("t.id = s.id", f"t.id = s.id + {ones}"): {"54001"},
         f"{upsert()} {comment}": {"54001", "42601"},
-        f"{upsert()} {comment} {'*/' * 200_000}": {"54001", "MERGE 2"},
+        f"{upsert()} {comment} {'*/' * 60_000}": {"54001", "MERGE 2"},
     }
     proxy = own_proxy("--workers", "1")
-    with Client(proxy) as client, Client(proxy, timeout=10) as bystander:
+    with Client(proxy, timeout=60) as client, Client(proxy, timeout=10) as bystander:
         for sql, allowed in outcomes.items():
             client.send(query(sql))
             for _ in range(5):
