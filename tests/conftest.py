@@ -5,6 +5,8 @@ import pytest
 
 from support.servers import Servers
 
+pytest_plugins = ["standin.fixtures"]
+
 DIRECTORY = "TEST_SERVERS_DIRECTORY"
 
 

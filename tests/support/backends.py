@@ -2,6 +2,7 @@
 from dataclasses import dataclass
 from typing import Callable, Optional
 
+from standin.fixtures import in_front
 from support.servers import JUDGE_VERSION, OLD_VERSIONS
 
 
@@ -24,3 +25,6 @@ POSTGRES_PLAN = tuple(Backend(version, version) for version in OLD_VERSIONS)
 # 16 runs most statements itself. Forcing the rewrite there tests the plan on a recent planner.
 FORCED_POSTGRES_PLAN = Backend("16-always", "16", ("--rewrite", "always"))
 WAREHOUSE_PLAN = Backend("14-redshift", "14", ("--dialect", "redshift"))
+REDSHIFT = Backend("redshift", "14", front=in_front("redshift"))
+REDSHIFT_WITH_MERGE = Backend("redshift-merge", JUDGE_VERSION, front=in_front("redshift-merge"))
+GREENPLUM = Backend("greenplum6", "14", front=in_front("greenplum6"))
