@@ -94,9 +94,8 @@ static void on_server_ended(conn_t *conn, const leg_t *server) {
 static void pass_on_end_of_file(conn_t *conn) {
   if (client_said_goodbye(conn) && session_is_idle(conn->session))
     conn_leave_seat(conn);
-  if (session_is_holding(conn->session))
-    return;
-  leg_shutdown(conn->legs[SIDE_SERVER]);
+  if (!session_is_holding(conn->session))
+    leg_shutdown(conn->legs[SIDE_SERVER]);
   conn_set_timer(conn, HALF_CLOSED_TIMEOUT_MS);
 }
 
