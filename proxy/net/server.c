@@ -59,8 +59,9 @@ static void end(server_t *server) {
   uv_close((uv_handle_t *)&server->deadline, NULL);
   /* Without its handler, a late signal would turn a clean exit into a kill. */
   for (size_t i = 0; i < server->signal_count; i++) {
+    int number = server->signals[i].signum;
     uv_close((uv_handle_t *)&server->signals[i], NULL);
-    (void)signal(SIGNALS[i], SIG_IGN);
+    (void)signal(number, SIG_IGN);
   }
 }
 

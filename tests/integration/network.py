@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from pgwire import CANCEL_REQUEST, PROTOCOL_3_0, Message
 from support.common import HOST, Endpoint
+from support.pgwire import CANCEL_REQUEST, PROTOCOL_3_0, Message
 
 TIMEOUT = 20
 SSL_REQUEST = struct.pack("!II", 8, 80877103)

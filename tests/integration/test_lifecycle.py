@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from network import MockServer, Peer, isolated
-from pgwire import Client, ServerError, query
 from support.common import HOST, free_port, wait_until
+from support.pgwire import Client, ServerError, query
 from support.proxy import BINARY, environment
 
 

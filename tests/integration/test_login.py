@@ -8,8 +8,8 @@ import pytest
 
 from network import (GSSENC_REQUEST, REMOTE, SSL_REQUEST, WELCOME, Identity, MockServer, Peer,
                      auth, cancel_request, isolated, packet, startup)
-from pgwire import PROTOCOL_3_0, Message, query
 from support.common import free_port
+from support.pgwire import PROTOCOL_3_0, Message, query
 from support.proxy import Proxy, run_mergeproxy
 
 

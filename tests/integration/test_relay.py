@@ -13,8 +13,8 @@ import pytest
 
 from network import (READY, Identity, MockServer, Peer, cancel_request, descriptors,
                      isolated, startup, use_hosts)
-from pgwire import TERMINATE, Message, copy_data, query
 from support.common import wait_until
+from support.pgwire import TERMINATE, Message, copy_data, query
 from support.proxy import Proxy, run_mergeproxy
 
 COPY_BOTH = Message("W", b"\0\0\0")
