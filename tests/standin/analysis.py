@@ -126,7 +126,7 @@ class Analysis:
                     if (columns := self.columns(source)) is None:
                         return None
                     outputs += [replace(column, relation=None) for column in columns]
-        return outputs
+        return [column for column in outputs if column.name not in block.excluded]
 
     def column_of(self, nodes):
         """The name and, where it is plain to see, the type of an expression."""

@@ -26,7 +26,7 @@ _ABSENT_FUNCTIONS = set("""string_agg array_agg every clock_timestamp statement_
 _NEW_CATALOG_COLUMNS = set("""attidentity attgenerated attcollation attacl relpersistence
     relrowsecurity relforcerowsecurity relhastriggers relispartition typcategory
     typcollation""".split())
-_AGGREGATES = {"sum", "count", "avg", "stddev", "variance", "bool_and", "bool_or", "listagg"}
+AGGREGATES = {"sum", "count", "avg", "stddev", "variance", "bool_and", "bool_or", "listagg"}
 
 
 def first(found):
@@ -307,7 +307,7 @@ def grouped_by_correlated(at):
 
 
 def correlated_in_over_aggregate(at):
-    return any(call.name in _AGGREGATES and call.block.lead == "in"
+    return any(call.name in AGGREGATES and call.block.lead == "in"
                and "group" in call.block.clauses and call.block in at.correlated
                for call in at.statement.calls)
 

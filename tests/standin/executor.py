@@ -80,7 +80,7 @@ class Executor:
         if self._is_control(statement):
             return Result(types=types)
         at = self._check(statement, Setting())
-        steps = plan(at, self.settings)
+        steps = self._plan(at)
         if not steps.steps or statement.verb in ("set", "alter"):
             return Result(types=types)
         return self._translating_errors(
@@ -210,7 +210,7 @@ class Executor:
 
     def _hits_rows(self, at, arguments):
         """Tries the write and takes it back. One that fails or waits has met a row."""
-        steps = plan(at, self.settings)
+        steps = self._plan(at)
         self.backend.run("SAVEPOINT trial; SET LOCAL lock_timeout = 1")
         try:
             return any([self.backend.run(step, arguments).count for step in steps.steps])
@@ -243,13 +243,16 @@ class Executor:
 
     # Running
 
+    def _plan(self, at):
+        return plan(at, self.settings, self.server.ignores_trailing_blanks)
+
     def _run(self, at, arguments):
         statement, transaction = at.statement, self.transaction
         subject, writes = self._subject(at), []
         if self.product.is_redshift and subject:
             subject, writes = self._lock(subject, arguments)
             at = subject if subject.statement is statement else at
-        steps = plan(at, self.settings)
+        steps = self._plan(at)
         if not statement.starts("vacuum", "create database", "drop database"):
             self._begin()
         elif at.setting.alone:

@@ -19,8 +19,10 @@ class Plan:
     translation: Translation | None = None  # set when the main step is the whole statement
 
 
-def plan(at, settings):
+def plan(at, settings, ignores_trailing_blanks):
     translation = Translation(at)
+    if ignores_trailing_blanks:
+        translation.ignore_trailing_blanks()
     statement, product = at.statement, at.product
     if statement.verb == "show" and len(statement.nodes) == 2:
         name = statement.nodes[1].name

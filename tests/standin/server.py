@@ -28,13 +28,14 @@ class Standin:
 
     def __init__(self, backend, product="redshift", *, build=None, port=0, admin="postgres",
                  auth=None, password="", tls=None, empty_write_locks=True, allow=(),
-                 on_broken=lambda broken: None):
+                 ignores_trailing_blanks=False, on_broken=lambda broken: None):
         if unknown := set(allow) - RULES.keys():
             raise ValueError(f"no such rule: {', '.join(sorted(unknown))}")
         self.backend, self.admin = backend, admin
         self.product = redshift(build) if build else PRODUCTS[product]
         self.rules = [rule for rule in rules_of(self.product) if rule.name not in allow]
         self.auth, self.password, self.empty_write_locks = auth, password, empty_write_locks
+        self.ignores_trailing_blanks = ignores_trailing_blanks
         self.tls = None
         if tls:
             self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

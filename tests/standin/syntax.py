@@ -87,6 +87,7 @@ class Block:
     target: Source | None = None
     sources: list = _list()  # with the target, but for INSERT's
     items: list = _list()  # the select list, as (expression, alias token)
+    excluded: list = _list()  # the names after * EXCLUDE
     assignments: list = _list()  # SET, as (left, right)
     whens: list = _list()
     rows: Query | None = None  # what INSERT inserts
@@ -300,6 +301,10 @@ class Statement:
 
     def _clause(self, block, clause, nodes):
         if clause == "select":
+            at = find(nodes, "exclude")
+            if at and at + 1 < len(nodes) and nodes[at - 1].key == "*":
+                block.excluded = [node.name for node in unwrap(nodes[at + 1:])[::2]]
+                nodes = nodes[:at]
             block.items = [_select_item(n) for n in split(nodes[select_list_start(nodes):], ",")]
             for expression, _ in block.items:
                 self._expression(block, clause, expression)

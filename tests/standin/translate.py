@@ -1,6 +1,6 @@
 """The queries and expressions of the claimed server, in PostgreSQL's words."""
 from .analysis import SYSTEM_VIEWS
-from .checks import is_super_path
+from .checks import AGGREGATES, is_super_path
 from .lexer import find, flatten, key_at, levels, quote_name, quote_text, split
 from .syntax import select_list_start
 from .wire import SqlError
@@ -94,6 +94,7 @@ class Translation:
             self._reference(use)
         for block in reversed(statement.blocks):
             self._mask_sources(block)
+            self._select_forms(block)
             if "qualify" in block.clauses:
                 self._qualify(block)
             self._top(block)
@@ -127,10 +128,45 @@ class Translation:
             self.replace(arguments, "65535")
         elif name in ("dateadd", "datediff", "date_part") and arguments and arguments[0].name:
             self.replace(arguments[:1], quote_text(arguments[0].name))
+        elif name == "listagg":
+            self._listagg(nodes, i)
         elif name == "convert" and (comma := find(arguments, ",")):
             self.replace(nodes[i:i + 1], "CAST")
             self.append(arguments, f" AS {self.text(arguments[:comma])}")
             self.replace(arguments[:comma + 1], "")
+
+    def _listagg(self, nodes, i):
+        arguments = nodes[i + 1].items
+        value, *delimiter = split(arguments, ",")
+        self.replace(nodes[i:i + 1], "string_agg")
+        self.append(value, "::text" if delimiter else "::text, ''")
+        if key_at(nodes, i + 2) == "within":
+            if value[0].key != "distinct":  # DISTINCT sorts by the value anyway.
+                self.append(arguments, " " + self.text(nodes[i + 4].items))
+            self.replace(nodes[i + 2:i + 5], "")
+
+    def _select_forms(self, block):
+        """EXCLUDE, GROUP BY ALL and a subquery with no alias."""
+        for source in block.sources:
+            if source.query and not source.label:
+                self.append(source.nodes, f' "subquery {source.nodes[0].open.start}"')
+        if block.excluded and (outputs := self.at.outputs(block)):
+            head = block.clauses["select"]
+            self.replace(head[select_list_start(head):],
+                         ", ".join(quote_name(column.name) for column in outputs))
+        if [node.key for node in block.clauses.get("group", [])] == ["all"]:
+            self.replace(block.clauses["group"], ", ".join(
+                str(position) for position, (nodes, _) in enumerate(block.items, 1)
+                if not any(token.key in AGGREGATES | {"min", "max"} for token in flatten(nodes))))
+
+    def ignore_trailing_blanks(self):
+        """In = and <> between a varchar column and another, or a literal."""
+        for use, binding in self.at.bindings.items():
+            sides = {key_at(use.siblings, use.start - 1), key_at(use.siblings, use.end)}
+            if (binding.column and (binding.column.type or "").startswith("character varying")
+                    and use.clause != "set" and sides & {"=", "<>", "!="}
+                    and not sides & {"||", "::"}):
+                self.append(use.nodes, "::bpchar")
 
     def _reference(self, use):
         binding = self.at.bindings.get(use)

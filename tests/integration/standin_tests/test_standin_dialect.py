@@ -14,6 +14,9 @@ EXPRESSIONS = [
     ("SELECT x.v FROM (SELECT TOP 1 v, rank() OVER (ORDER BY v) r FROM t QUALIFY r > 1 "
      "ORDER BY 1) x", [("b",)]),
     ("SELECT k FROM t MINUS SELECT 1", [(2,)]),
+    ("SELECT * EXCLUDE (v) FROM (SELECT * FROM t) WHERE v = 'c'", [(2,)]),
+    ("SELECT k, listagg(v, '+') WITHIN GROUP (ORDER BY v DESC), APPROXIMATE count(DISTINCT v) "
+     "FROM t GROUP BY ALL ORDER BY k", [(1, "b+a", 2), (2, "c", 1)]),
     ("SELECT 1 AS a, a + 1", [(1, 2)]),
     ("SELECT 'a'::varchar(max), convert(varchar(2), 123), nvl(NULL, 4), len('ab')",
      [("a", "12", 4, 2)]),
@@ -51,6 +54,14 @@ def refusal(client, sql):
 
 def test_expressions(standin, client):
     assert [(sql, standin.sql(sql)) for sql, _ in EXPRESSIONS] == EXPRESSIONS
+
+
+@pytest.mark.parametrize("ignores", [False, True])
+def test_trailing_blanks(start_standin, ignores):
+    standin = start_standin(ignores_trailing_blanks=ignores)
+    assert standin.sql("CREATE TABLE t (a varchar(5), b varchar(5)); INSERT INTO t VALUES "
+                       "('x', 'x '); SELECT a = b, b <> 'x', a || '.' = b || '.' FROM t") == [
+        (ignores, not ignores, False)]
 
 
 def test_getdate_follows_the_statement_and_sysdate_the_transaction(client):

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from integration import pgwire
-from integration.pgwire import FLUSH, SYNC, Client, ServerError
+from support import pgwire
 from support.common import wait_until
+from support.pgwire import FLUSH, SYNC, Client, ServerError
 
 BUMP = "UPDATE t SET n = n + 1"
 NO_ROW = "DELETE FROM t WHERE false"
@@ -15,8 +15,7 @@ NO_ROW = "DELETE FROM t WHERE false"
 def connect(cleanup):
     def open_clients(standin, count=2):
         standin.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (0); CREATE TABLE u (n int)")
-        return [cleanup.enter_context(Client(standin.port, database=standin.dbname))
-                for _ in range(count)]
+        return [cleanup.enter_context(Client(standin)) for _ in range(count)]
     return open_clients
 
 

@@ -5,18 +5,19 @@ import struct
 import subprocess
 import sys
 
+import psycopg
 import pytest
 
-from integration import pgwire
-from integration.pgwire import SYNC, Client, Message, ServerError
 from standin import AUTH_DIGEST, AUTH_TOKEN
-from support.common import ROOT
+from standin.fixtures import StandinEndpoint
+from support import pgwire
+from support.common import ROOT, Endpoint
+from support.pgwire import SYNC, Client, Message, ServerError
 
 
 @pytest.fixture
 def connect(standin, cleanup):
-    return lambda **settings: cleanup.enter_context(
-        Client(standin.port, database=standin.dbname, **settings))
+    return lambda **settings: cleanup.enter_context(Client(standin, **settings))
 
 
 @pytest.mark.parametrize("product, server_version, parameter, in_version", [
@@ -89,6 +90,19 @@ def test_redshift_logins(start_standin, code, reply, password, outcome):
         assert io.read(1) == outcome
 
 
+def test_tls_and_a_relayed_password(private_server, tmp_path, cleanup):
+    files = tmp_path / "cert", tmp_path / "key"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
+                    "-out", files[0], "-keyout", files[1]], check=True, capture_output=True)
+    server = private_server(hba="host all postgres all trust\nhost all all all md5\n")
+    server.sql("SET password_encryption = md5; CREATE USER clerk PASSWORD 'right'")
+    standin = cleanup.enter_context(StandinEndpoint(server, "redshift", tls=files))
+    with standin.connect(user="clerk", password="right", sslmode="require") as client:
+        assert client.execute("SELECT current_user").fetchall() == [("clerk",)]
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        standin.connect(user="clerk", password="wrong")
+
+
 def test_extended_replies_are_those_of_postgresql(standin, connect, cleanup):
     standin.sql("CREATE TABLE t (k int); INSERT INTO t VALUES (1), (2), (3)")
     messages = [
@@ -108,7 +122,7 @@ def test_extended_replies_are_those_of_postgresql(standin, connect, cleanup):
                  if reply.kind == "C" else reply.body)
                 for reply in client.exchange(messages, "Z" * 8)]
 
-    real = cleanup.enter_context(Client(standin.database.port, database=standin.dbname))
+    real = cleanup.enter_context(Client(standin.database))
     assert replies(connect()) == replies(real)
 
 
@@ -142,7 +156,9 @@ def test_runs_as_a_program(database):
     with subprocess.Popen(command, cwd=ROOT, text=True, stdout=subprocess.PIPE,
                           stderr=subprocess.PIPE) as program:
         try:
-            with Client(int(program.stdout.readline()), database=database.dbname) as client:
+            endpoint = Endpoint()
+            endpoint.port, endpoint.dbname = int(program.stdout.readline()), database.dbname
+            with Client(endpoint) as client:
                 with pytest.raises(ServerError):
                     client.sql("SAVEPOINT a")
         finally:
