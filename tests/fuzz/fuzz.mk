@@ -1,0 +1,26 @@
+# make fuzz: runs each tests/fuzz/fuzz_*.c under libFuzzer, with the .dict of the same name if there
+# is one. Corpora and findings stay in build/fuzz.
+
+FUZZ_SECONDS ?= 5
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/fuzz_*.c)))
+FUZZ_PROGRAMS = $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/%)
+
+.PHONY: fuzz run-fuzz
+
+fuzz:
+	@$(MAKE) $(IN_PARALLEL) CC=clang BUILD=build/fuzz \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' run-fuzz
+
+run-fuzz: $(FUZZ_PROGRAMS)
+	@for program in $^; do \
+		words=tests/fuzz/$${program##*/}.dict; mkdir -p $$program.corpus; \
+		$$program -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$$program. \
+			$$([ ! -f $$words ] || echo -dict=$$words) $$program.corpus >$$program.log 2>&1 || \
+			{ tail -n 60 $$program.log; echo "$$program failed"; exit 1; }; \
+		echo "$$program: $$(tail -n 1 $$program.log)"; \
+	done
+
+$(FUZZ_PROGRAMS): %: %.o $(LIBRARY)
+	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(ALL_LDFLAGS) -o $@ $^ $(LDLIBS)
+
+-include $(FUZZ_PROGRAMS:%=%.d)
