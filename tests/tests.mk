@@ -22,7 +22,7 @@ UNIT_PROGRAMS := $(UNIT_MAINS:%.c=$(BUILD)/%)
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(UNIT_MAINS),$(UNIT_SOURCES)))
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
-.PHONY: test demo lint format sanitize unit integration run-unit
+.PHONY: test demo lint format sanitize unit integration differential run-unit
 .PHONY: lint-format lint-tidy lint-python lint-shell
 
 test:
@@ -44,6 +44,9 @@ unit:
 
 integration: sanitize
 	TEST_MERGEPROXY=$(SANITIZE_BUILD)/mergeproxy $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+differential: all
+	PYTHONPATH=tests TEST_MERGEPROXY=$(BUILD)/mergeproxy $(PYTHON) -m differential $(ARGS)
 
 run-unit: $(UNIT_PROGRAMS)
 	@for program in $^; do \

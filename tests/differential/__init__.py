@@ -1,0 +1,1 @@
+"""Random tables and MERGEs, with native MERGE as the judge. See tests/README.md."""

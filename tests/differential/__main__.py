@@ -1,0 +1,57 @@
+"""Compares random MERGEs through the proxy with native ones. Exits with 1 if any differs."""
+import argparse
+import contextlib
+import itertools
+import shlex
+import sys
+import time
+
+from differential.plans import PLANS, open_search
+from differential.profiles import PROFILES
+from support.proxy import Proxy
+from support.servers import JUDGE_VERSION, Servers
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="differential", description=__doc__)
+    parser.add_argument("--backend", choices=PLANS, default="14")
+    parser.add_argument("--statements", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--first", type=int, default=0, help="the number of the first statement")
+    parser.add_argument("--profile", choices=PROFILES, help="instead of the backend's own")
+    parser.add_argument("--without", nargs="+", default=[], choices=sorted(PROFILES["postgres"]),
+                        metavar="FEATURE", help="features to leave out; see profiles.py")
+    parser.add_argument("--flags", default="", help="for the proxy, as --flags='--unchanged skip'")
+    parser.add_argument("--allow-refusals", action="store_true", help="count 0A000, and go on")
+    parser.add_argument("--failures", type=int, default=1, help="how many to find before stopping")
+    parser.add_argument("--shrink", type=int, default=1500, help="tries to spend on each failure")
+    return parser.parse_args()
+
+
+def main():
+    arguments = parse_arguments()
+    backend, features = PLANS[arguments.backend]
+    features = PROFILES.get(arguments.profile, features) - set(arguments.without)
+    with contextlib.ExitStack() as stack:
+        servers = stack.enter_context(contextlib.closing(Servers()))
+        judge, database = (stack.enter_context(servers.shared(version).database())
+                           for version in (JUDGE_VERSION, backend.version))
+        endpoint = stack.enter_context(backend.front(database)) if backend.front else database
+        if backend.flags is not None:
+            endpoint = stack.enter_context(
+                Proxy(endpoint, *backend.flags, *shlex.split(arguments.flags)))
+        search = stack.enter_context(open_search(judge, database, endpoint, features))
+        search.allow_refusals = arguments.allow_refusals
+        started, failures = time.monotonic(), 0
+        found = search.differences(arguments.seed, arguments.statements, arguments.first,
+                                   arguments.shrink)
+        for failures, report in enumerate(itertools.islice(found, arguments.failures), 1):
+            print(report, end="\n\n", flush=True)
+        print(f"{search.verdicts.total()} statements in {time.monotonic() - started:.0f} s")
+    for found, count in search.verdicts.most_common():
+        print(f"{count:8} {found}")
+    print("native outcomes:", dict(search.native_sqlstates.most_common()))
+    return 1 if failures else 0
+
+
+sys.exit(main())

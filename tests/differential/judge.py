@@ -1,0 +1,68 @@
+"""Decides whether an outcome is one that native MERGE could have had."""
+import copy
+from dataclasses import replace
+
+AGREED = "agreed"
+DIFFERENT = "different"
+
+
+def native_outcome(judge, merge, sql=None):
+    if not merge.model:
+        return judge.try_out(merge, sql)
+    simple = copy.copy(merge)
+    simple.protocol = "simple"
+    return judge.try_out(simple, merge.model)
+
+
+def without_tags(outcome):
+    """Redshift does not document what REMOVE DUPLICATES counts."""
+    return replace(outcome, replies=[replace(reply, tag=None) for reply in outcome.replies])
+
+
+def fails_in_planning(judge, merge, sql, sqlstate):
+    return judge.try_out(merge, f"EXPLAIN {sql}").sqlstate == sqlstate
+
+
+def verdict(judge, merge, got, deletes_first):
+    """Returns AGREED, DIFFERENT or the reason why another answer is right, and the native one."""
+    sql = merge.sql
+    expected = native_outcome(judge, merge)
+    if expected != got and "FULL JOIN is only supported" in expected.replies[-1].message:
+        sql = merge.hashable_sql
+        expected = native_outcome(judge, merge, sql)
+    if expected.sqlstate == "XX000":
+        return "not judged: the judge had an internal error", expected
+    if merge.model:
+        expected, got = without_tags(expected), without_tags(got)
+    if expected == got:
+        return AGREED, expected
+    return excuse(judge, merge, sql, expected, got, deletes_first) or DIFFERENT, expected
+
+
+def failed_cleanly(judge, merge, outcome):
+    """After one execution, as any failed statement does. A second may follow a first's commit."""
+    nothing = judge.try_out(merge, "SELECT FROM nowhere")
+    if len(outcome.replies) > 1:
+        nothing = replace(nothing, rows=outcome.rows, rows_at_end=outcome.rows_at_end)
+    return replace(outcome, replies=nothing.replies) == nothing
+
+
+def excuse(judge, merge, sql, expected, got, deletes_first):
+    if got.sqlstate and not (got.sqlstate in merge.possible_errors
+                             and failed_cleanly(judge, merge, got)):
+        return None
+    if got.sqlstate and expected.sqlstate in merge.possible_errors - {got.sqlstate}:
+        if got.replies[:-1] == expected.replies[:-1]:
+            return "agreed: another row's error came first"
+    if "23505" in (expected.sqlstate, got.sqlstate):
+        with judge.with_deferred_key():
+            orderless = native_outcome(judge, merge, sql)
+        may_collide = merge.changes_key or not deletes_first
+        if got == orderless or (got.sqlstate == "23505" and may_collide):
+            return "agreed: a key was reused, which depends on row order"
+        if got.sqlstate and got.sqlstate != "23505" and orderless.sqlstate:
+            return "agreed: another row's error came first"
+    if expected.sqlstate in ("22001", "22003", "22012") and not merge.model:
+        if fails_in_planning(judge, merge, sql, expected.sqlstate):
+            return "not judged: the judge's planner evaluated a failing constant"
+    return None

@@ -1,0 +1,36 @@
+"""Which features the generator may use."""
+
+# What a client of Redshift could write, given a MERGE with the whole grammar.
+REDSHIFT = frozenset({
+    "any_join",  # an ON with no equality between source and target
+    "by_source",
+    "division",
+    "duplicate_keys",  # in the target; the source may always have them
+    "key_changes",
+    "not_null",
+    "parameters",
+    "remove_duplicates",
+    "subqueries",
+})
+
+# The warehouse plan on a real PostgreSQL.
+WAREHOUSE = REDSHIFT | {
+    "check",
+    "dropped_columns",
+    "function_sources",
+    "json",
+    "loose_numeric",  # no precision, so that 1.0 and 1.00 differ
+    "mistakes",  # statements that must fail before they run
+    "mixed_case",
+    "multi_column_set",
+    "postgres_expressions",
+    "unique",
+}
+
+POSTGRES = WAREHOUSE | {"inheritance", "partitions", "returning", "row_subqueries", "views"}
+
+PROFILES = {"postgres": POSTGRES, "warehouse": WAREHOUSE, "redshift": REDSHIFT}
+
+
+def within_version(features, version_num):
+    return features if version_num >= 110000 else features - {"partitions"}

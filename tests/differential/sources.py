@@ -1,0 +1,118 @@
+"""Random USING clauses. The first column of each is an integer to join on."""
+from dataclasses import dataclass
+
+from differential.expressions import Ref, cast, refs
+from differential.world import DIM_COLUMNS
+
+
+@dataclass
+class Source:
+    sql: str
+    refs: list
+    with_clause: str = ""
+
+
+def aliased(choices, sql, columns, must_list=False):
+    alias = choices.pick(("s", "s", "source", '"using"', "l"))
+    listed = ""
+    if must_list or choices.chance(0.15):
+        listed = f" ({', '.join(column.name for column in columns)})"
+    return Source(f"{sql} {choices.pick(('', 'AS '))}{alias}{listed}", refs(alias, columns))
+
+
+def table(choices, world, expressions):
+    name = choices.pick(("src", "src", "src_view", "public.src"))
+    if choices.chance(0.3):
+        return Source(name, refs(choices.pick((name, name.split(".")[-1])), world.source_columns))
+    return aliased(choices, name, world.source_columns)
+
+
+def query(choices, world, expressions):
+    """A SELECT with the columns of src."""
+    scope = refs("src", world.source_columns)
+    items = ["*"] if not choices.chance(0.7) else [
+        f"{expressions.value(choices, scope, ref.kind, 1)} AS {ref.name}"
+        if choices.chance(0.2) else ref.name for ref in scope]
+    sql = f"SELECT {', '.join(items)} FROM src"
+    if choices.chance(0.4):
+        sql += f" WHERE {expressions.condition(choices, scope, 1)}"
+    return sql + choices.pick(("", "", "", "", " ORDER BY 1 DESC", " UNION ALL SELECT * FROM src"))
+
+
+def subquery(choices, world, expressions):
+    return aliased(choices, f"({query(choices.part(), world, expressions)})", world.source_columns)
+
+
+def common_table(choices, world, expressions):
+    # One named twin hides that table from every subquery in the statement.
+    name = choices.pick(("fresh", "fresh", "s", "twin"))
+    body = query(choices.part(), world, expressions)
+    if name == "twin":
+        body = f"SELECT {world.source_columns[0].name} AS k FROM ({body}) AS b"
+    columns = world.source_columns if name != "twin" else DIM_COLUMNS[:1]
+    source = aliased(choices, name, columns) if choices.chance(0.5) else \
+        Source(name, refs(name, columns))
+    source.with_clause = f"WITH {name} AS ({body})\n"
+    return source
+
+
+def grouped(choices, world, expressions):
+    key = world.source_columns[0].name
+    sql = f"(SELECT {key} AS k, CAST(count(*) AS int) AS weight FROM src GROUP BY {key})"
+    return aliased(choices, sql, DIM_COLUMNS)
+
+
+def item(choices, expressions, column, typed):
+    """Only text may go without a type: that is what a bare literal becomes."""
+    if typed and (column.kind != "text" or choices.chance(0.5)):
+        return expressions.constant(choices.part(), column.kind)
+    return expressions.untyped(choices.part(), column.kind)
+
+
+def values(choices, world, expressions):
+    columns = world.source_columns
+    rows = [", ".join(item(part, expressions, column, number == 0 or part.chance(0.5))
+                      for column in columns)
+            for number, part in enumerate(choices.parts(4, 0.5, least=1))]
+    return aliased(choices, f"(VALUES ({'), ('.join(rows)}))", columns, must_list=True)
+
+
+def one_row(choices, world, expressions):
+    items = [f"{item(choices, expressions, column, True)} AS {column.name}"
+             for column in world.source_columns]
+    return aliased(choices, f"(SELECT {', '.join(items)})", world.source_columns)
+
+
+def function(choices, world, expressions):
+    last = cast(expressions.untyped(choices, "int"), "int")
+    sql, width = choices.pick(((f"generate_series(1, {last})", 1),
+                               (f"unnest(ARRAY[2, NULL, {last}])", 1),
+                               (f"unnest(ARRAY[1, 4], ARRAY[{last}])", 2)))
+    return aliased(choices, sql, DIM_COLUMNS[:width], must_list=True)
+
+
+def join(choices, world, expressions):
+    left, right = refs("a", world.source_columns), refs("b", DIM_COLUMNS)
+    sql = f"src a {choices.pick(('', 'LEFT ', 'RIGHT ', 'FULL '))}JOIN dim b"
+    if choices.chance(0.5) and left[0].name == "k":
+        sql += " USING (k)"
+        hidden = [Ref(qualifier, "k", "int", has_bare_name=False) for qualifier in "ab"]
+        scope = hidden + [Ref(None, "k", "int")] + left[1:] + right[1:]
+    else:
+        sql += f" ON {left[0].qualified} = b.k"
+        scope = left + right
+    return Source(f"({sql})" if choices.chance(0.3) else sql, scope)
+
+
+def target_itself(choices, world, expressions):
+    if choices.chance(0.5):
+        return aliased(choices, world.target, world.columns)
+    items = ", ".join(["k + 1 AS k"] + [column.name for column in world.columns[1:]])
+    return aliased(choices, f"(SELECT {items} FROM {world.target})", world.columns)
+
+
+def random_source(choices, world, expressions):
+    kinds = [table, table, table, subquery, subquery, values, values, one_row, one_row, join,
+             common_table, grouped, target_itself]
+    kinds += [function] * ("function_sources" in world.features)
+    return choices.pick(kinds)(choices.part(), world, expressions)

@@ -1,0 +1,218 @@
+"""Random MERGE statements, and the ways to send them."""
+from dataclasses import replace
+
+from differential.expressions import Expressions, refs
+from differential.sources import random_source
+
+MATCHED, BY_TARGET, BY_SOURCE = "MATCHED", "NOT MATCHED", "NOT MATCHED BY SOURCE"
+
+# What may be assigned to a column of each kind, its own kind first.
+ASSIGNABLE = {"int": ("int",) * 12 + ("numeric", "numeric", "bigint"),
+              "bigint": ("bigint", "bigint", "int", "numeric"),
+              "numeric": ("numeric", "numeric", "int"),
+              "text": ("text",) * 5 + ("int",)}
+
+# Clauses that fail before any row is read. {t} and {s} stand for the keys of target and source.
+MISTAKES = (
+    "WHEN MATCHED AND {s} = 1 THEN UPDATE SET missing = 1",
+    "WHEN MATCHED AND missing THEN DELETE",
+    "WHEN MATCHED AND {s} THEN DELETE",
+    "WHEN MATCHED AND count(*) > 0 THEN DELETE",
+    "WHEN MATCHED AND {s} = 1 THEN UPDATE SET g = 1, g = 2",
+    "WHEN MATCHED AND {s} = 1 THEN UPDATE SET g = max({s})",
+    "WHEN MATCHED AND {s} = 1 THEN UPDATE SET g = {s} > 0",
+    "WHEN MATCHED AND {s} = 1 THEN UPDATE SET g = 'one'",
+    "WHEN MATCHED THEN DELETE WHEN MATCHED THEN DO NOTHING",
+    "WHEN NOT MATCHED AND {t} IS NULL THEN DO NOTHING",
+    "WHEN NOT MATCHED AND {s} = 1 THEN INSERT (k) VALUES ({t})",
+    "WHEN NOT MATCHED AND {s} = 1 THEN INSERT (k, g) VALUES (1)",
+    "WHEN NOT MATCHED AND {s} = 1 THEN INSERT (k, k) VALUES (1, 1)",
+    "WHEN NOT MATCHED AND {s} = 1 THEN DELETE",
+)
+
+
+class Merge:
+    """One statement.
+
+    protocol      simple, extended (the unnamed statement) or prepared
+    transaction   autocommit, or rollback for a block that is then rolled back
+    repeats       how many times in a row it is sent
+    model         for a statement that the judge lacks, SQL with the same effect
+    """
+
+    def __init__(self, choices, world):
+        self.world = world
+        self.features = world.features
+        self.protocol = choices.pick(("simple", "simple", "extended", "prepared"))
+        self.transaction = choices.pick(("autocommit", "rollback", "rollback"))
+        self.repeats = 2 if choices.chance(0.1) else 1
+        self.expressions = Expressions(
+            world, self.protocol != "simple" and "parameters" in self.features)
+        self.possible_errors = world.possible_errors()
+        self.changes_key = False
+        self.model = None
+        self.returning = ""
+        self._choose_target(choices.part())
+        if choices.chance(0.03) and "remove_duplicates" in self.features:
+            self._remove_duplicates(choices.part())
+            return
+        source = random_source(choices.part(), world, self.expressions)
+        self.source_refs = source.refs
+        self.head = f"{source.with_clause}MERGE INTO {self.target}\nUSING {source.sql}"
+        self.on = self._on(choices.part())
+        self.clauses = self._clauses(choices.part())
+        if choices.chance(0.2) and "returning" in self.features:
+            self.returning = self._returning(choices.part())
+
+    @property
+    def sql(self):
+        return self.text(self.on, self.clauses)
+
+    def text(self, on, clauses):
+        return "\n".join([self.head, f"ON {on}", *clauses]) + self.returning
+
+    @property
+    def hashable_sql(self):
+        """The same statement with an equality in ON, without which the judge has no FULL JOIN."""
+        keys = [f"0 * coalesce({side[0].qualified}, 0)"
+                for side in (self.target_refs, self.source_refs)]
+        return self.text(f"({self.on}) AND {' = '.join(keys)}", self.clauses)
+
+    def _choose_target(self, choices):
+        name = self.world.target
+        self.table = choices.pick((name, name, f"public.{name}"))
+        only = "ONLY " * (choices.chance(0.3) and self.world.shape == "inherited")
+        alias = choices.pick(("", " t", " AS t", ' "target"', " AS d"))
+        self.target = only + self.table + alias
+        qualifier = alias.split()[-1] if alias else choices.pick((name, self.table))
+        self.target_refs = refs(qualifier, self.world.columns)
+
+    def _remove_duplicates(self, choices):
+        source = choices.pick(("twin", "(SELECT * FROM twin WHERE k > 1)"))
+        self.head = f"MERGE INTO {self.target}\nUSING {source} s"
+        self.on = f"{self.target_refs[0].qualified} = s.k"
+        self.clauses = ["REMOVE DUPLICATES"]
+        self.model = (f"DELETE FROM {self.target} USING {source} s WHERE {self.on}; "
+                      f"INSERT INTO {self.table} SELECT * FROM {source} s")
+
+    def _on(self, choices):
+        scope = self.target_refs + self.source_refs
+        t, s = (self.expressions.spell(choices, scope, side[0])
+                for side in (self.target_refs, self.source_refs))
+        t2, s2 = (choices.pick([ref.qualified for ref in side
+                                if ref.kind == "int" and ref.qualifier][::-1])
+                  for side in (self.target_refs, self.source_refs))
+        forms = ["{t} = {s}"] * 6 + [
+            "({s} = {t})", "{t} = {s} AND {t2} = {s2}", "{t} = {s} + 1", "{t2} = {s}", "FALSE",
+            "{t} = {s} AND ({both})", "{t} = {s} AND ({target})", "({source}) AND {s} = {t}"]
+        if "any_join" in self.features:
+            forms += ["{t} IS NOT DISTINCT FROM {s}", "{t} = {s} OR ({t} IS NULL AND {s} IS NULL)",
+                      "{t} = {s} OR {t2} = {s2}", "CASE WHEN {t} = {s} THEN 0 ELSE 1 END = 0",
+                      "{t} > {s}", "{both}", "TRUE"]
+        form = choices.pick(forms)
+        # Conditions on one side still name their columns in the scope of both.
+        sides = {"both": scope, "target": qualified_only(self.target_refs),
+                 "source": qualified_only(self.source_refs)}
+        extra = {name: self.expressions.condition(choices, side, 1)
+                 for name, side in sides.items() if f"{{{name}}}" in form}
+        return form.format(t=t, s=s, t2=t2, s2=s2, **extra)
+
+    def _clauses(self, choices):
+        kinds = [MATCHED, BY_TARGET] * 2 + [BY_SOURCE] * ("by_source" in self.features)
+        parts = [(part.pick(kinds), part) for part in choices.parts(6, 0.42, least=1)]
+        clauses = []
+        for position, (kind, part) in enumerate(parts):
+            is_last = all(later != kind for later, _ in parts[position + 1:])
+            clauses.append(self._clause(part, kind, part.chance(0.4) or not is_last))
+        if choices.chance(0.03) and "mistakes" in self.features:
+            clauses.insert(0, choices.pick(MISTAKES).format(t=self.target_refs[0].qualified,
+                                                            s=self.source_refs[0].qualified))
+        return clauses
+
+    def _clause(self, choices, kind, conditional):
+        scope = {MATCHED: self.target_refs + self.source_refs, BY_TARGET: self.source_refs,
+                 BY_SOURCE: self.target_refs}[kind]
+        if kind == BY_TARGET:
+            verb = choices.pick(("INSERT",) * 7 + ("DO NOTHING",))
+            kind += " BY TARGET" * (choices.chance(0.1) and "by_source" in self.features)
+        else:
+            verb = choices.pick(("DELETE",) * 2 + ("UPDATE",) * 5 + ("DO NOTHING",))
+        if kind == MATCHED and verb != "DO NOTHING":
+            self.possible_errors.add("21000")
+        condition = ""
+        if conditional:
+            part = choices.part("condition")
+            divides = part.chance(0.04) and verb != "DO NOTHING" and "division" in self.features
+            condition = (f" AND {self._division(part, scope)} > 3" if divides
+                         else f" AND {self.expressions.condition(part, scope)}")
+        write = {"UPDATE": self._update, "INSERT": self._insert}.get(verb)
+        action = write(choices.part("action"), scope) if write else verb
+        return f"WHEN {kind}{condition} THEN {action}"
+
+    def _division(self, choices, scope):
+        """Fails for some rows, which shows whether a clause was evaluated without being chosen."""
+        self.possible_errors.add("22012")
+        return f"12 / {self.expressions.column(choices, scope, 'int')}"
+
+    def _assigned(self, choices, scope, column):
+        choices = choices.part()
+        form = choices.pick(["source"] * 7 + ["value"] * 7 + ["untyped"] * 3 + ["default", "12 /"])
+        if form == "untyped":
+            return self.expressions.untyped(choices, column.kind)
+        if form == "default":
+            return "DEFAULT"
+        if form == "12 /" and column.kind == "int" and "division" in self.features:
+            return self._division(choices, scope)
+        offered = [ref for ref in self.source_refs if ref in scope and ref.kind == column.kind]
+        if form == "source" and offered:
+            ref = offered[0] if column.name == "k" else choices.pick(offered)
+            if spelt := self.expressions.spell(choices, scope, ref):
+                return spelt
+        kind = choices.pick(ASSIGNABLE.get(column.kind, (column.kind,)))
+        return self.expressions.value(choices, scope, kind)
+
+    def _update(self, choices, scope):
+        key, *others = self.world.columns
+        columns = choices.part().subset(others, 0.5) or others[:1]
+        if choices.chance(0.2) and "key_changes" in self.features:
+            columns.append(key)
+            self.changes_key = True
+        names = [column.name for column in columns]
+        if choices.chance(0.04) and "row_subqueries" in self.features:
+            tail = self.expressions.subquery_tail(choices.part(), scope)
+            self.changes_key = True
+            return f"UPDATE SET (g, k) = (SELECT count(*), max(x.k) {tail})"
+        values = [self._assigned(choices.part(column.name), scope, column) for column in columns]
+        if choices.chance(0.15) and len(columns) > 1 and "multi_column_set" in self.features:
+            return f"UPDATE SET ({', '.join(names)}) = ({', '.join(values)})"
+        return "UPDATE SET " + ", ".join(map("{} = {}".format, names, values))
+
+    def _insert(self, choices, scope):
+        form = choices.pick(["named"] * 12 + ["all"] * 5 + ["leading"] * 2 + ["defaults"])
+        if form == "defaults":
+            return "INSERT DEFAULT VALUES"
+        columns, listed = self.world.columns, ""
+        if form == "named":
+            columns = choices.part().shuffled(columns[:1] + choices.part().subset(columns[1:], 0.6))
+            listed = f" ({', '.join(column.name for column in columns)})"
+        elif form == "leading":
+            columns = columns[:choices.pick((1, 2))]
+        values = [self._assigned(choices.part(column.name), scope, column) for column in columns]
+        return f"INSERT{listed} VALUES ({', '.join(values)})"
+
+    def _returning(self, choices):
+        scope = self.target_refs + self.source_refs
+        items = []
+        for part in choices.parts(4, 0.5, least=1):
+            form = part.pick(("merge_action()", "*", "side", "value", "value", "labelled"))
+            if form == "side":
+                form = part.pick((self.target_refs, self.source_refs))[0].qualifier + ".*"
+            elif form in ("value", "labelled"):
+                value = self.expressions.value(part, scope, part.pick(scope).kind, 1)
+                form = value + " AS act" * (form == "labelled")
+            items.append(form)
+        return f"\nRETURNING {', '.join(items)}"
+
+
+def qualified_only(scope):
+    return [replace(ref, has_bare_name=False) for ref in scope if ref.qualifier]

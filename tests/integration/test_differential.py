@@ -1,0 +1,72 @@
+"""A quick run of the differential test on each backend, and proof that it can fail."""
+import dataclasses
+
+import pytest
+
+from differential.judge import AGREED
+from differential.plans import PLANS, open_search
+from differential.profiles import POSTGRES
+from differential.subject import Subject, run
+
+STATEMENTS = 750
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_random_statements_agree_with_native(name, judge, open_backend):
+    backend, features = PLANS[name]
+    seed = list(PLANS).index(name)
+    with open_search(judge, *open_backend(backend), features) as search:
+        for report in search.differences(seed, STATEMENTS, shrink_budget=400):
+            pytest.fail(report, pytrace=False)
+    assert search.verdicts[AGREED] > 0.9 * STATEMENTS
+    assert search.native_sqlstates["success"] > 0.5 * STATEMENTS
+
+
+class OneStatementPerClause(Subject):
+    """Later clauses see what earlier ones wrote."""
+
+    def send(self, merge, sql):
+        while True:
+            replies = [next(super(OneStatementPerClause, self).send(
+                merge, merge.text(merge.on, [clause]))) for clause in merge.clauses]
+            failed = [reply for reply in replies if reply.sqlstate]
+            count = sum(int(reply.tag.split()[1]) for reply in replies if reply.tag)
+            yield failed[0] if failed else dataclasses.replace(replies[0], tag=f"MERGE {count}")
+
+
+class NullsMatch(Subject):
+    def send(self, merge, sql):
+        return super().send(merge, merge.text(merge.on.replace(" = ", " IS NOT DISTINCT FROM "),
+                                              merge.clauses))
+
+
+class CommitsTheClientsTransaction(Subject):
+    def send(self, merge, sql):
+        for reply in super().send(merge, sql):
+            if merge.transaction == "rollback" and not reply.sqlstate:
+                run(self.client, "COMMIT", "BEGIN")
+            yield reply
+
+
+class HidesDuplicates(Subject):
+    def send(self, merge, sql):
+        for reply in super().send(merge, sql):
+            hidden = reply.sqlstate == "21000"
+            yield dataclasses.replace(reply, sqlstate="23502") if hidden else reply
+
+
+class LeavesATempTable(Subject):
+    def send(self, merge, sql):
+        run(self.client, "CREATE TEMP TABLE IF NOT EXISTS stage (k int)")
+        return super().send(merge, sql)
+
+
+@pytest.mark.parametrize("emulation", [OneStatementPerClause, NullsMatch, HidesDuplicates,
+                                       CommitsTheClientsTransaction, LeavesATempTable])
+def test_a_wrong_emulation_is_caught_and_shrunk(emulation, judge, new_database):
+    database = new_database(judge.server.version)
+    features = POSTGRES - {"remove_duplicates", "parameters", "mistakes"}
+    with open_search(judge, database, database, features, emulation) as search:
+        report = next(search.differences(1, STATEMENTS, shrink_budget=300))
+    statement = report[report.index("MERGE INTO"):].split(";\n")[0]
+    assert len(statement) < 200, report
