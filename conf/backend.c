@@ -6,7 +6,7 @@
 #include "conf/names.h"
 #include "conf/value.h"
 
-enum { DEFAULT_PORT = 5432, MAX_PORT = 65535, MAX_TIMEOUT_SECONDS = 3600 };
+enum { DEFAULT_PORT = 5432, MAX_TIMEOUT_SECONDS = 3600 };
 
 #define DEFAULT_SOCKET_FOLDER "/var/run/postgresql"
 #define SSLMODE_CHOICES "disable|allow|prefer|require|verify-ca|verify-full"
@@ -17,31 +17,28 @@ const char *sslmode_name(sslmode_t mode) {
   return names[mode];
 }
 
-static const char *nearest_keyword(span_t typed, const PQconninfoOption *options) {
-  nearest_t nearest = {.typed = typed};
-  for (; options && options->keyword; options++)
-    nearest_offer(&nearest, options->keyword);
-  return nearest.name;
+static bool fail_for_keyword(draft_t *draft, span_t keyword) {
+  PQconninfoOption *all = PQconninfoParse("", NULL);
+  nearest_t nearest = {.typed = keyword};
+  for (const PQconninfoOption *option = all; option && option->keyword; option++)
+    nearest_offer(&nearest, option->keyword);
+  draft_fail(draft, "backend has the unknown keyword \"%.*s\"", SPAN_ARGS(keyword));
+  draft_suggest(draft, nearest.name);
+  PQconninfoFree(all);
+  return false;
 }
 
 /* libpq quotes the part that it could not read, which may be a password or a piece of one. */
-static bool fail_to_parse(draft_t *draft, const char *message) {
+static bool fail_to_parse(draft_t *draft, span_t text, const char *message) {
   span_t reason = value_trim(span_of(message));
   const char *quote = strchr(message, '"');
-  if (quote && (span_starts_with(reason, "invalid connection option") ||
-                span_starts_with(reason, "invalid URI query parameter"))) {
-    span_t keyword = {quote + 1, strcspn(quote + 1, "\"")};
-    PQconninfoOption *all = PQconninfoParse("", NULL);
-    const char *nearest = nearest_keyword(keyword, all);
-    if (nearest) {
-      draft_fail(draft, "backend has the unknown keyword \"%.*s\"", SPAN_ARGS(keyword));
-      draft_suggest(draft, nearest);
-    }
-    PQconninfoFree(all);
-    if (nearest)
-      return false;
-  }
-  const char *const quoting[] = {" after \"", ": \"", " option \"", " \""};
+  bool may_hold_password = span_contains(text, "password") || span_contains(text, "@");
+  if (quote && !may_hold_password && !span_starts_with(text, "jdbc:") &&
+      (span_starts_with(reason, "invalid connection option") ||
+       span_starts_with(reason, "invalid URI query parameter")))
+    return fail_for_keyword(draft, (span_t){quote + 1, strcspn(quote + 1, "\"")});
+
+  const char *const quoting[] = {" after \"", ": \"", " \""};
   for (size_t i = 0; i < COUNT_OF(quoting); i++) {
     const char *cut = strstr(message, quoting[i]);
     if (cut) {
@@ -180,24 +177,29 @@ static bool read_timeout(draft_t *draft, const char *text) {
   return true;
 }
 
+static bool read_options(draft_t *draft, const PQconninfoOption *options, backend_t *backend) {
+  return check_keywords(draft, options) && read_address(draft, options, backend) &&
+         read_tls(draft, options, backend) &&
+         read_timeout(draft, value_of(options, "connect_timeout")) &&
+         keep(draft, value_of(options, "user"), &backend->user) &&
+         keep(draft, value_of(options, "dbname"), &backend->dbname);
+}
+
 bool backend_read(draft_t *draft, span_t text, backend_t *backend) {
   *backend = (backend_t){0};
   draft->backend_timeout_ms = -1;
   if (text.len == 0)
     return true;
+  if (span_contains(text, NO_BREAK_SPACE))
+    return draft_fail(draft, "backend has a no-break space: type a plain one in its place");
   backend->conninfo = draft_keep(draft, text);
   if (!backend->conninfo)
     return false;
 
   char *message = NULL;
   PQconninfoOption *options = PQconninfoParse(backend->conninfo, &message);
-  bool succeeded = options
-                       ? check_keywords(draft, options) && read_address(draft, options, backend) &&
-                             read_tls(draft, options, backend) &&
-                             read_timeout(draft, value_of(options, "connect_timeout")) &&
-                             keep(draft, value_of(options, "user"), &backend->user) &&
-                             keep(draft, value_of(options, "dbname"), &backend->dbname)
-                       : fail_to_parse(draft, message ? message : "out of memory");
+  bool succeeded = options ? read_options(draft, options, backend)
+                           : fail_to_parse(draft, text, message ? message : "out of memory");
   PQconninfoFree(options);
   PQfreemem(message);
   return succeeded;

@@ -211,12 +211,23 @@ static bool parse(reader_t *reader) {
   return !reader->failed;
 }
 
+static void replace_no_break_spaces(buf_t *text) {
+  size_t end = text->start;
+  for (span_t rest = buf_span(text); rest.len > 0; end++) {
+    bool is_space = span_starts_with(rest, NO_BREAK_SPACE);
+    text->memory[end] = (char)(is_space ? ' ' : rest.base[0]);
+    rest = span_after(rest, is_space ? strlen(NO_BREAK_SPACE) : 1);
+  }
+  text->end = end;
+}
+
 bool ini_file_read(draft_t *draft, const char *path) {
   buf_t text = {0};
   FILE *file = fopen(path, "re");
   const char *problem = file ? text_file_read(file, MAX_FILE_SIZE, &text) : strerror(errno);
   if (file)
     fclose(file);
+  replace_no_break_spaces(&text);
 
   reader_t reader = {.draft = draft, .path = path, .rest = buf_span(&text)};
   bool succeeded =

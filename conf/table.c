@@ -13,7 +13,7 @@ enum { HOUR_MS = 3600 * 1000 };
 const setting_t setting_table[] = {
     {.heading = "Server and clients",
      SETTING("backend", BACKEND, backend),
-     .example = "host=warehouse.example.com port=5439",
+     .example = "host=127.0.0.1 port=5432",
      .help = "The server, as a libpq connection string or URI with one host. Required. If it names "
              "a user or a database, a client that asks for another is refused."},
     {SETTING("listen", LISTENER, listen), .initial = "127.0.0.1:6439", .needs_restart = true,

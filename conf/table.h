@@ -5,7 +5,7 @@
 
 #include "conf/settings.h"
 
-enum { DEFAULT_LISTEN_PORT = 6439, DEFAULT_ADMIN_PORT = 9439 };
+enum { DEFAULT_LISTEN_PORT = 6439, DEFAULT_ADMIN_PORT = 9439, MAX_PORT = 65535 };
 
 /* How a value is written, and the type of its field in settings_t. */
 typedef enum {

@@ -8,7 +8,7 @@ enum { CHUNK_SIZE = 16384 };
 /* Windows PowerShell's `>` and Notepad's "Unicode" write UTF-16. iconv reads the mark itself. */
 static const char *convert_utf16(buf_t *text) {
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (converter == (iconv_t)-1) /* NOLINT(performance-no-int-to-ptr): iconv's own convention */
+  if (converter == (iconv_t)-1)
     return "it is in UTF-16, which this system cannot convert; save it as UTF-8";
 
   buf_t converted = {0};

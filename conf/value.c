@@ -7,8 +7,6 @@
 #include "conf/backend.h"
 #include "conf/names.h"
 
-enum { MAX_PORT = 65535 };
-
 span_t value_trim(span_t text) {
   while (text.len > 0 && isspace((unsigned char)text.base[0]))
     text = span_after(text, 1);
@@ -139,7 +137,7 @@ static bool read_duration(draft_t *draft, const setting_t *setting, span_t text,
   double total = amount * unit;
   /* Less than a millisecond would round to 0, which means something else. */
   if (is_number && unit > 0 && total <= setting->max && (total == 0 || total >= 1)) {
-    *ms = (int)(total + 0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
+    *ms = (int)(total + 1e-6); /* 0.29 * 1000 may fall just short of 290 */
     return true;
   }
   reject(draft, setting->name, text, "seconds, or a time such as 500ms, 30s or 2min");

@@ -5,6 +5,9 @@
 #include "conf/draft.h"
 #include "conf/table.h"
 
+/* In UTF-8. It comes along with text that is copied from a web page. */
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 /* Without the white space at either end. */
 span_t value_trim(span_t text);
 

@@ -110,7 +110,6 @@ static unsigned answer(const char *method, const char *path, buf_t *body, const 
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
-                                  /* NOLINTNEXTLINE(readability-non-const-parameter): MHD's type */
                                   const char *upload, size_t *upload_size, void **state) {
   (void)context, (void)version, (void)upload, (void)upload_size, (void)state;
   buf_t body = {0};
