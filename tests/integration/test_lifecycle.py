@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -40,8 +41,7 @@ def test_sighup_moves_new_clients_and_leaves_old_ones(start_proxy, tmp_path, cle
 def test_sigterm_lets_transactions_finish(database, start_proxy, workers):
     database.sql("CREATE TABLE t (k int)")
     proxy = start_proxy(database, "--workers", workers)
-    with (Peer.to(proxy) as silent, Client(proxy.port) as idle,
-          Client(proxy.port, database=database.dbname) as busy):
+    with Peer.to(proxy) as silent, Client(proxy) as idle, Client(proxy) as busy:
         busy.sql("BEGIN; INSERT INTO t VALUES (1)")
         proxy.process.terminate()
         assert idle.read().fields()["C"] == "57P01"
@@ -57,7 +57,7 @@ def test_sigterm_lets_transactions_finish(database, start_proxy, workers):
 def test_deadline_or_second_signal_ends_transactions(database, start_proxy, timeout, signals):
     database.sql("CREATE TABLE t (k int)")
     proxy = start_proxy(database, "--shutdown-timeout", timeout, "--workers", 2)
-    with Client(proxy.port, database=database.dbname) as busy:
+    with Client(proxy) as busy:
         busy.sql("BEGIN; INSERT INTO t VALUES (1)")
         for _ in range(signals):
             proxy.process.send_signal(signal.SIGINT)
@@ -111,7 +111,8 @@ def test_two_proxies_behind_haproxy(database, start_proxy, tmp_path, cleanup):
     wait_until(lambda: accepts(port))
 
     def connect():
-        return cleanup.enter_context(Client(port, database=database.dbname))
+        balanced = SimpleNamespace(host=HOST, port=port, dbname=database.dbname)
+        return cleanup.enter_context(Client(balanced))
 
     database.sql("CREATE TABLE t (k int)")
     clients = connect(), connect()
