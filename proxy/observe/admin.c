@@ -51,6 +51,7 @@ static PGPing ping_backend(void) {
 
   libpq_params_t params = {0};
   libpq_params_add_backend(&params, &settings->backend, PROBE_TIMEOUT_MS);
+  libpq_params_add(&params, "gssencmode", "disable");
   libpq_params_add(&params, "user", "mergeproxy_readyz");
   libpq_params_add(&params, "passfile", "/dev/null/none");
   PGPing result = PQpingParams(params.keywords, params.values, false);

@@ -9,6 +9,7 @@ import subprocess
 import psycopg
 import pytest
 
+from network import Identity
 from support.common import HOST, ROOT, free_port, wait_until
 
 UPSERT = ("MERGE INTO t USING (VALUES (1, 'sesame'), (2, %s)) s (k, v) ON t.k = s.k "
@@ -18,9 +19,9 @@ UPSERT = ("MERGE INTO t USING (VALUES (1, 'sesame'), (2, %s)) s (k, v) ON t.k = 
 class Admin:
     """A proxy with its admin endpoints."""
 
-    def __init__(self, start_proxy, backend, *flags):
+    def __init__(self, start_proxy, backend, *flags, **options):
         self.port = free_port()
-        self.proxy = start_proxy(backend, "--admin-listen", self.port, *flags)
+        self.proxy = start_proxy(backend, "--admin-listen", self.port, *flags, **options)
         self.proxy.wait_for_log("serving /healthz")
 
     def get(self, path, method="GET"):
@@ -93,6 +94,18 @@ def test_readiness_follows_a_reloaded_backend(tmp_path, start_proxy, database):
     admin.proxy.process.send_signal(signal.SIGHUP)
     wait_until(lambda: admin.get("/readyz")[0] == 200)
     assert admin.metrics()['reloads_total{outcome="done"}'] == 1
+
+
+def test_readiness_needs_a_trusted_certificate(tmp_path, start_proxy, private_server):
+    identity = Identity(tmp_path)
+    server = private_server(settings={"ssl": "on"}, files={
+        "server.crt": identity.certificate.read_text(), "server.key": identity.key.read_text()})
+    backend = f"host=localhost hostaddr={HOST} port={server.port} sslmode=verify-full"
+    root = str(identity.certificate)
+
+    assert Admin(start_proxy, backend).get("/readyz")[0] == 503
+    assert Admin(start_proxy, backend, env={"SSL_CERT_FILE": root}).get("/readyz")[0] == 200
+    assert Admin(start_proxy, f"{backend} sslrootcert={root}").get("/readyz")[0] == 200
 
 
 def test_a_waiting_probe_holds_up_nothing(start_proxy):
