@@ -1,0 +1,20 @@
+-- min-version: 10
+-- A statement trigger's transition table holds the rows of every clause of its kind.
+CREATE TABLE t (k int, v int);
+CREATE TABLE log (op text, changed text);
+INSERT INTO t VALUES (1, 1), (2, 2), (3, 3);
+CREATE FUNCTION watch() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO log SELECT TG_OP, string_agg(changed::text, ' ' ORDER BY k) FROM changed;
+  RETURN NULL;
+END $$;
+CREATE TRIGGER i AFTER INSERT ON t REFERENCING NEW TABLE AS changed EXECUTE PROCEDURE watch();
+CREATE TRIGGER u AFTER UPDATE ON t REFERENCING NEW TABLE AS changed EXECUTE PROCEDURE watch();
+CREATE TRIGGER d AFTER DELETE ON t REFERENCING OLD TABLE AS changed EXECUTE PROCEDURE watch();
+MERGE INTO t USING generate_series(1, 5) n ON k = n
+WHEN MATCHED AND n = 1 THEN DELETE
+WHEN MATCHED AND n = 2 THEN UPDATE SET v = 20
+WHEN MATCHED THEN UPDATE SET k = 30
+WHEN NOT MATCHED AND n = 4 THEN INSERT VALUES (n, 40)
+WHEN NOT MATCHED THEN INSERT VALUES (n);
+SELECT * FROM log;

@@ -1,0 +1,15 @@
+-- What cannot be a target gets the native error.
+CREATE TABLE t (k int);
+CREATE MATERIALIZED VIEW frozen AS TABLE t;
+CREATE VIEW totals AS SELECT count(*)::int AS k FROM t;
+CREATE SEQUENCE numbers;
+CREATE INDEX t_index ON t (k);
+MERGE INTO missing x USING (SELECT 1 AS k) s ON x.k = s.k WHEN MATCHED THEN DELETE;
+MERGE INTO nowhere.t x USING (SELECT 1 AS k) s ON x.k = s.k WHEN MATCHED THEN DELETE;
+MERGE INTO elsewhere.public.t x USING (SELECT 1 AS k) s ON x.k = s.k WHEN MATCHED THEN DELETE;
+MERGE INTO t x USING missing s ON x.k = s.k WHEN MATCHED THEN DELETE;
+MERGE INTO frozen x USING (SELECT 1 AS k) s ON x.k = s.k WHEN MATCHED THEN DELETE;
+MERGE INTO totals x USING (SELECT 1 AS k) s ON x.k = s.k WHEN MATCHED THEN DELETE;
+MERGE INTO numbers x USING (SELECT 1 AS k) s ON true WHEN MATCHED THEN DELETE;
+MERGE INTO t_index x USING (SELECT 1 AS k) s ON true WHEN MATCHED THEN DELETE;
+SELECT * FROM t;

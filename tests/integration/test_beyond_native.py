@@ -1,0 +1,49 @@
+"""What the judge cannot decide: Redshift's own clause, and which statements are rewritten."""
+import psycopg
+import pytest
+
+from support.backends import POSTGRES_PLAN, WAREHOUSE_PLAN
+
+
+@pytest.mark.parametrize("backend", (*POSTGRES_PLAN, WAREHOUSE_PLAN), ids=str)
+def test_remove_duplicates(open_backend, backend):
+    database, endpoint = open_backend(backend)
+    database.sql("""CREATE TABLE t (k int, v text); CREATE TABLE s (id int, label text);
+                    INSERT INTO t VALUES (1, 'a'), (1, 'b'), (2, 'c'), (2, 'c'), (NULL, 'd');
+                    INSERT INTO s VALUES (1, 'x'), (3, 'y'), (NULL, 'z')""")
+    with endpoint.connect() as client:
+        client.execute("MERGE INTO t USING s ON t.k = s.id REMOVE DUPLICATES")
+        for other_shape in ("SELECT id FROM s", "SELECT *, 1 AS extra FROM s"):
+            with pytest.raises(psycopg.ProgrammingError):
+                client.execute(f"MERGE INTO t USING ({other_shape}) s ON k = id REMOVE DUPLICATES")
+    assert database.sql("SELECT * FROM t ORDER BY k, v") == [
+        (1, "x"), (2, "c"), (2, "c"), (3, "y"), (None, "d"), (None, "z")]
+
+
+PLAIN = "MERGE INTO t USING (SELECT 1) s ON false WHEN NOT MATCHED THEN INSERT VALUES (1)"
+
+
+@pytest.mark.parametrize("version, flags, statement, is_rewritten", [
+    ("16", (), PLAIN, False),
+    ("16", (), "WITH w AS (SELECT 'BY SOURCE RETURNING') " + PLAIN, False),
+    ("16", (), PLAIN + " RETURNING 1", True),
+    ("16", (), PLAIN + " WHEN NOT MATCHED BY SOURCE THEN DELETE", True),
+    ("16", (), PLAIN.replace("MATCHED", "MATCHED BY TARGET"), True),
+    ("16", (), PLAIN.replace("INTO t", "INTO v"), True),
+    ("16", ("--rewrite", "always"), PLAIN, True),
+    ("18", (), PLAIN.replace("INTO t", "INTO v") + " RETURNING 1", False),
+])
+def test_only_what_the_server_lacks_is_rewritten(database, start_proxy, flags, statement,
+                                                 is_rewritten):
+    database.sql("""CREATE TABLE t (k int, ran text DEFAULT current_query());
+                    CREATE VIEW v AS TABLE t""")
+    start_proxy(database, *flags).sql(statement)
+    (ran,), = database.sql("SELECT ran FROM t")
+    assert (ran != statement) == is_rewritten
+
+
+@pytest.mark.parametrize("version", ["9.5", "14"])
+def test_explain_shows_the_plan_that_really_runs(database, proxy):
+    database.sql("CREATE TABLE t (k int)")
+    plan = "\n".join(line for line, in proxy.sql(f"EXPLAIN {PLAIN}"))
+    assert "Insert on t" in plan

@@ -1,0 +1,229 @@
+"""MERGE beside other writers. Every test also runs natively, which proves what it expects."""
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import psycopg
+import pytest
+
+from support.backends import FORCED_POSTGRES_PLAN, NATIVE, POSTGRES_PLAN, WAREHOUSE_PLAN
+from support.races import race
+
+ROW_LOCKING = (NATIVE, *POSTGRES_PLAN[:2], FORCED_POSTGRES_PLAN)
+
+COLUMNS = "k int, v int, note text DEFAULT ''"
+ROWS = "VALUES (1, 10), (2, 20)"
+LAYOUTS = {
+    "keyless": f"CREATE TABLE t ({COLUMNS}); INSERT INTO t {ROWS}",
+    "keyed": f"CREATE TABLE t ({COLUMNS}, PRIMARY KEY (k)); INSERT INTO t {ROWS}",
+    "view": f"CREATE TABLE base ({COLUMNS}); CREATE VIEW t AS TABLE base; INSERT INTO t {ROWS}",
+    "inherited": f"CREATE TABLE t ({COLUMNS}); CREATE TABLE child () INHERITS (t);"
+                 "INSERT INTO child VALUES (1, 10); INSERT INTO t VALUES (2, 20)",
+}
+
+HEAD = "MERGE INTO t USING (SELECT 1 AS k) s ON t.k = s.k "
+BUMP = "WHEN MATCHED THEN UPDATE SET v = v + 1 "
+INSERT = "WHEN NOT MATCHED THEN INSERT VALUES (s.k, 0) "
+SET_50 = "UPDATE t SET v = 50 WHERE k = 1"
+DELETE = "DELETE FROM t WHERE k = 1"
+
+
+@dataclass
+class Race:
+    """`other` is uncommitted when the MERGE starts, and ends once the MERGE waits for it."""
+
+    other: str
+    clauses: str
+    count: int
+    rows: list
+    ending: str = "COMMIT"
+
+
+RACES = {
+    "an update is built on": Race(SET_50, BUMP, 1, [(1, 51), (2, 20)]),
+    "an upsert builds on an update": Race(SET_50, BUMP + INSERT, 1, [(1, 51), (2, 20)]),
+    "a chain of updates is followed": Race(
+        f"{SET_50}; UPDATE t SET v = v * 2", BUMP + INSERT, 1, [(1, 101), (2, 40)]),
+    "a rolled back update is ignored": Race(
+        SET_50, BUMP + INSERT, 1, [(1, 11), (2, 20)], "ROLLBACK"),
+    "a rolled back delete is ignored": Race(
+        DELETE, BUMP + INSERT, 1, [(1, 11), (2, 20)], "ROLLBACK"),
+    "a mere lock changes nothing": Race(
+        "SELECT FROM t FOR UPDATE", BUMP + INSERT, 1, [(1, 11), (2, 20)]),
+    "an updated row is still deleted": Race(SET_50, "WHEN MATCHED THEN DELETE", 1, [(2, 20)]),
+    "UPDATE gives way to DELETE": Race(
+        SET_50, "WHEN MATCHED AND v = 50 THEN DELETE " + BUMP + INSERT, 1, [(2, 20)]),
+    "DELETE gives way to UPDATE": Race(
+        SET_50, "WHEN MATCHED AND v = 10 THEN DELETE " + BUMP + INSERT, 1, [(1, 51), (2, 20)]),
+    "one UPDATE gives way to an earlier": Race(
+        SET_50, "WHEN MATCHED AND v = 50 THEN UPDATE SET v = -v " + BUMP, 1, [(1, -50), (2, 20)]),
+    "one UPDATE gives way to a later": Race(
+        SET_50, "WHEN MATCHED AND v = 10 THEN UPDATE SET v = -v " + BUMP, 1, [(1, 51), (2, 20)]),
+    "UPDATE gives way to DO NOTHING": Race(
+        SET_50, "WHEN MATCHED AND v = 50 THEN DO NOTHING " + BUMP + INSERT, 0, [(1, 50), (2, 20)]),
+    "a row that no clause wants any more is still matched": Race(
+        SET_50, "WHEN MATCHED AND v = 10 THEN UPDATE SET v = 0 " + INSERT, 0, [(1, 50), (2, 20)]),
+    "a deleted row is not matched": Race(DELETE, BUMP + INSERT, 1, [(1, 0), (2, 20)]),
+    "a row deleted twice is not matched": Race(
+        DELETE, "WHEN MATCHED THEN DELETE " + INSERT, 1, [(1, 0), (2, 20)]),
+    "a deleted row is not counted": Race(DELETE, BUMP, 0, [(2, 20)]),
+    "an updated, then deleted row is not matched": Race(
+        f"{SET_50}; {DELETE}", BUMP + INSERT, 1, [(1, 0), (2, 20)]),
+    "a row whose key changed is not matched": Race(
+        "UPDATE t SET k = 3 WHERE k = 1", BUMP + INSERT, 1, [(1, 0), (2, 20), (3, 10)]),
+    "a row whose key changed is not matched by source": Race(
+        "UPDATE t SET k = 3 WHERE k = 1",
+        BUMP + INSERT + "WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = -v",
+        3, [(1, 0), (2, -20), (3, -10)]),
+    "BY SOURCE builds on an update": Race(
+        "UPDATE t SET v = 50 WHERE k = 2", "WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = v + 1",
+        1, [(1, 10), (2, 51)]),
+    "BY SOURCE is judged again": Race(
+        "UPDATE t SET v = 50 WHERE k = 2",
+        "WHEN NOT MATCHED BY SOURCE AND v = 20 THEN DELETE "
+        "WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = v + 1", 1, [(1, 10), (2, 51)]),
+    # No INSERT clause here: PostgreSQL 18 would run it for the deleted row, on a source of NULLs.
+    "BY SOURCE skips a deleted row": Race(
+        "DELETE FROM t WHERE k = 2", BUMP + "WHEN NOT MATCHED BY SOURCE THEN DELETE", 1, [(1, 11)]),
+}
+
+
+def rows(database):
+    return database.sql("SELECT k, v FROM t ORDER BY k, v")
+
+
+@pytest.fixture
+def opened(open_backend, backend, cleanup):
+    database, endpoint = open_backend(backend)
+    return database, cleanup.enter_context(endpoint.connect())
+
+
+@pytest.mark.parametrize("backend, layout", [
+    *((backend, layout) for backend in ROW_LOCKING for layout in LAYOUTS),
+    (WAREHOUSE_PLAN, "keyless"), (WAREHOUSE_PLAN, "keyed")], ids=str)
+def test_a_row_changed_meanwhile_is_judged_again(opened, layout):
+    database, client = opened
+    got = {}
+    for name, case in RACES.items():
+        database.sql(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {LAYOUTS[layout]}")
+        done = race(database, client, case.other, HEAD + case.clauses, case.ending)
+        got[name] = (done.rowcount, rows(database))
+    assert got == {name: (case.count, case.rows) for name, case in RACES.items()}
+
+
+@pytest.mark.parametrize("backend", (*ROW_LOCKING, WAREHOUSE_PLAN), ids=str)
+class TestEveryPlan:
+    def test_a_change_to_another_column_survives(self, opened):
+        database, client = opened
+        database.sql(LAYOUTS["keyless"])
+        race(database, client, "UPDATE t SET note = 'theirs'", HEAD + BUMP + INSERT)
+        assert database.sql("SELECT v, note FROM t WHERE k = 1") == [(11, "theirs")]
+
+    def test_identical_rows_are_judged_apart(self, opened):
+        database, client = opened
+        database.sql(f"CREATE TABLE t ({COLUMNS}); INSERT INTO t VALUES (1, 10), (1, 10), (1, 10)")
+        other = "UPDATE t SET v = 50 WHERE ctid = '(0,2)'"
+        done = race(database, client, other, HEAD + "WHEN MATCHED AND v = 10 THEN DELETE " + BUMP)
+        assert (done.rowcount, rows(database)) == (3, [(1, 51)])
+
+    def test_a_duplicate_match_is_still_an_error(self, opened):
+        database, client = opened
+        database.sql(LAYOUTS["keyless"])
+        with pytest.raises(psycopg.errors.CardinalityViolation):
+            race(database, client, SET_50,
+                 "MERGE INTO t USING (VALUES (1), (1)) s (k) ON t.k = s.k " + BUMP + INSERT)
+        assert rows(database) == [(1, 50), (2, 20)]
+
+    def test_a_key_inserted_meanwhile_is_an_error_or_a_match(self, opened):
+        database, client = opened
+        database.sql(f"CREATE TABLE t ({COLUMNS}, PRIMARY KEY (k))")
+        try:
+            race(database, client, "INSERT INTO t VALUES (1, 50)", HEAD + BUMP + INSERT)
+            expected = 51
+        except psycopg.errors.UniqueViolation:
+            expected = 50
+        assert rows(database) == [(1, expected)]
+
+    def test_readers_neither_wait_nor_see_an_open_merge(self, opened):
+        database, client = opened
+        database.sql(LAYOUTS["keyed"])
+        with client.transaction():
+            client.execute(HEAD + BUMP + "WHEN NOT MATCHED BY SOURCE THEN DELETE")
+            read = "SET lock_timeout = '5s'; SELECT k, v FROM t ORDER BY k"
+            assert database.sql(read) == [(1, 10), (2, 20)]
+
+    @pytest.mark.parametrize("layout", ["keyless", "keyed"])
+    def test_nothing_is_lost_under_load(self, open_backend, backend, layout):
+        database, endpoint = open_backend(backend)
+        database.sql(LAYOUTS[layout])
+        clients, rounds = 6, 15
+        # Row 1 passes back and forth between two clauses. Row 2 counts down and is then deleted.
+        statements = (
+            HEAD + BUMP + INSERT,
+            HEAD + "WHEN MATCHED AND length(note) % 2 = 0 THEN UPDATE SET note = note || 'a' "
+                   "WHEN MATCHED THEN UPDATE SET note = note || 'b' " + INSERT,
+            "MERGE INTO t USING (SELECT 2 AS k) s ON t.k = s.k "
+            "WHEN MATCHED AND v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v - 1")
+
+        def work(number):
+            with endpoint.connect() as client:
+                return sum(client.execute(statement, prepare=number % 2 == 1).rowcount
+                           for _ in range(rounds) for statement in statements)
+
+        with ThreadPoolExecutor(clients) as pool:
+            counted = sum(pool.map(work, range(clients)))
+        each = clients * rounds
+        assert database.sql("TABLE t") == [(1, 10 + each, "ab" * (each // 2))]
+        assert counted == 2 * each + 21
+
+
+@pytest.mark.parametrize("backend", ROW_LOCKING, ids=str)
+class TestRowLocks:
+    def test_higher_isolation_levels_fail_instead(self, opened):
+        database, client = opened
+        database.sql(LAYOUTS["keyless"])
+        for level in ("REPEATABLE READ", "SERIALIZABLE"):
+            for other in (SET_50, DELETE):
+                for clauses in (BUMP, BUMP + INSERT, "WHEN MATCHED THEN DELETE " + INSERT):
+                    database.sql(f"DELETE FROM t; INSERT INTO t {ROWS}")
+                    client.execute(f"BEGIN ISOLATION LEVEL {level}")
+                    with pytest.raises(psycopg.errors.SerializationFailure):
+                        race(database, client, other, HEAD + clauses)
+                    client.execute("ROLLBACK")
+
+    def test_returning_shows_the_row_that_was_written(self, opened):
+        database, client = opened
+        database.sql(LAYOUTS["keyless"])
+        statement = HEAD + BUMP + INSERT + "RETURNING merge_action(), t.v"
+        assert race(database, client, SET_50, statement).fetchall() == [("UPDATE", 51)]
+        assert race(database, client, DELETE, statement).fetchall() == [("INSERT", 0)]
+
+    def test_it_waits_only_for_rows_that_it_changes(self, opened):
+        database, client = opened
+        database.sql(LAYOUTS["keyed"])
+        client.execute("SET lock_timeout = '5s'")
+        both = "MERGE INTO t USING generate_series(1, 2) s (k) ON t.k = s.k "
+        with database.connect() as other, other.transaction():
+            other.execute("UPDATE t SET v = 0 WHERE k = 2")
+            # As a foreign key's check does.
+            other.execute("SELECT FROM t WHERE k = 1 FOR KEY SHARE")
+            for statement in (
+                    HEAD + BUMP + INSERT,
+                    HEAD + "WHEN MATCHED AND v < 0 THEN DELETE " + BUMP + INSERT,
+                    HEAD + BUMP + "WHEN NOT MATCHED BY SOURCE AND v < 0 THEN DELETE",
+                    both + "WHEN MATCHED AND t.k = 2 THEN DO NOTHING " + BUMP + INSERT,
+                    both + "WHEN MATCHED AND v < 20 THEN UPDATE SET v = v + 1 " + INSERT):
+                assert client.execute(statement).rowcount == 1, statement
+
+    def test_it_locks_nothing_more_than_it_changes(self, opened):
+        database, client = opened
+        database.sql(LAYOUTS["keyed"] + "; CREATE TABLE s AS SELECT generate_series(1, 3) AS k")
+        with client.transaction():
+            client.execute("MERGE INTO t USING s ON t.k = s.k WHEN MATCHED AND v = 0 THEN DELETE "
+                           "WHEN MATCHED AND v = 10 THEN UPDATE SET v = 11 " + INSERT)
+            modes = database.sql(
+                "SELECT relation::regclass::text, mode FROM pg_locks "
+                "WHERE pid = %s AND relation IN ('t'::regclass, 's'::regclass) "
+                "AND mode NOT IN ('AccessShareLock', 'RowShareLock')", [client.info.backend_pid])
+            assert modes == [("t", "RowExclusiveLock")]
+            assert database.sql("SELECT k FROM t FOR UPDATE SKIP LOCKED") == [(2,)]
+            assert len(database.sql("SELECT k FROM s FOR UPDATE SKIP LOCKED")) == 3
