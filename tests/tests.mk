@@ -29,6 +29,7 @@ test:
 	@tests/install test 9.5 14 16 18
 	@$(MAKE) --no-print-directory lint
 	@$(MAKE) --no-print-directory unit
+	@$(MAKE) --no-print-directory fuzz
 	@$(MAKE) --no-print-directory integration
 
 demo:

@@ -1,15 +1,18 @@
 """The backends that the differential test covers, and the features that each must get right."""
 import contextlib
 
-from differential.profiles import POSTGRES, WAREHOUSE, within_version
+from differential import profiles
 from differential.search import Search
 from differential.subject import Subject, run
-from support.backends import FORCED_POSTGRES_PLAN, NATIVE, POSTGRES_PLAN, WAREHOUSE_PLAN
+from support.backends import (FORCED_POSTGRES_PLAN, GREENPLUM, NATIVE, POSTGRES_PLAN, REDSHIFT,
+                              WAREHOUSE_PLAN)
 
 PLANS = {backend.name: (backend, features) for backend, features in (
-    (NATIVE, POSTGRES - {"remove_duplicates"}),
-    *((backend, POSTGRES) for backend in (*POSTGRES_PLAN, FORCED_POSTGRES_PLAN)),
-    (WAREHOUSE_PLAN, WAREHOUSE),
+    (NATIVE, profiles.POSTGRES - {"remove_duplicates"}),
+    *((backend, profiles.POSTGRES) for backend in (*POSTGRES_PLAN, FORCED_POSTGRES_PLAN)),
+    (WAREHOUSE_PLAN, profiles.WAREHOUSE),
+    (GREENPLUM, profiles.WAREHOUSE),
+    (REDSHIFT, profiles.REDSHIFT),
 )}
 
 
@@ -28,4 +31,4 @@ def open_search(judge, database, endpoint, features, subject=None):
     subject = subject or (OtherRowOrder if endpoint is database else Subject)
     with contextlib.closing(Subject(judge)) as native, \
             contextlib.closing(subject(database, endpoint)) as ours:
-        yield Search(native, ours, within_version(features, database.server.version_num))
+        yield Search(native, ours, profiles.within_version(features, database.server.version_num))

@@ -38,7 +38,11 @@ def rows_of(result):
 def reply_of(result):
     if result.status == ExecStatus.FATAL_ERROR:
         sqlstate = result.error_field(DiagnosticField.SQLSTATE) or b"connection lost"
-        return Reply(sqlstate.decode(), message=result.error_message.decode(errors="replace"))
+        message = result.error_message.decode(errors="replace")
+        # Redshift itself reports a NOT NULL violation as an internal error.
+        if sqlstate == b"XX000" and "Cannot insert a NULL value into column" in message:
+            sqlstate = b"23502"
+        return Reply(sqlstate.decode(), message=message)
     columns = [(result.fname(i), result.ftype(i)) for i in range(result.nfields)]
     return Reply(None, (result.command_status or b"").decode(), columns, rows_of(result))
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import psycopg
 import pytest
 
-from support.backends import FORCED_POSTGRES_PLAN, NATIVE, POSTGRES_PLAN, WAREHOUSE_PLAN
+from support.backends import (FORCED_POSTGRES_PLAN, GREENPLUM, NATIVE, POSTGRES_PLAN, REDSHIFT,
+                              WAREHOUSE_PLAN)
 from support.races import race
 
 ROW_LOCKING = (NATIVE, *POSTGRES_PLAN[:2], FORCED_POSTGRES_PLAN)
@@ -151,29 +152,31 @@ class TestEveryPlan:
             read = "SET lock_timeout = '5s'; SELECT k, v FROM t ORDER BY k"
             assert database.sql(read) == [(1, 10), (2, 20)]
 
-    @pytest.mark.parametrize("layout", ["keyless", "keyed"])
-    def test_nothing_is_lost_under_load(self, open_backend, backend, layout):
-        database, endpoint = open_backend(backend)
-        database.sql(LAYOUTS[layout])
-        clients, rounds = 6, 15
-        # Row 1 passes back and forth between two clauses. Row 2 counts down and is then deleted.
-        statements = (
-            HEAD + BUMP + INSERT,
-            HEAD + "WHEN MATCHED AND length(note) % 2 = 0 THEN UPDATE SET note = note || 'a' "
-                   "WHEN MATCHED THEN UPDATE SET note = note || 'b' " + INSERT,
-            "MERGE INTO t USING (SELECT 2 AS k) s ON t.k = s.k "
-            "WHEN MATCHED AND v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v - 1")
 
-        def work(number):
-            with endpoint.connect() as client:
-                return sum(client.execute(statement, prepare=number % 2 == 1).rowcount
-                           for _ in range(rounds) for statement in statements)
+@pytest.mark.parametrize("backend", (*ROW_LOCKING, WAREHOUSE_PLAN, GREENPLUM, REDSHIFT), ids=str)
+@pytest.mark.parametrize("layout", ["keyless", "keyed"])
+def test_nothing_is_lost_under_load(open_backend, backend, layout):
+    database, endpoint = open_backend(backend)
+    database.sql(LAYOUTS[layout])
+    clients, rounds = 8, 10
+    # Row 1 passes back and forth between two clauses. Row 2 counts down and is then deleted.
+    statements = (
+        HEAD + BUMP + INSERT,
+        HEAD + "WHEN MATCHED AND length(note) % 2 = 0 THEN UPDATE SET note = note || 'a' "
+               "WHEN MATCHED THEN UPDATE SET note = note || 'b' " + INSERT,
+        "MERGE INTO t USING (SELECT 2 AS k) s ON t.k = s.k "
+        "WHEN MATCHED AND v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v - 1")
 
-        with ThreadPoolExecutor(clients) as pool:
-            counted = sum(pool.map(work, range(clients)))
-        each = clients * rounds
-        assert database.sql("TABLE t") == [(1, 10 + each, "ab" * (each // 2))]
-        assert counted == 2 * each + 21
+    def work(number):
+        with endpoint.connect() as client:
+            return sum(client.execute(statement, prepare=number % 2 == 1).rowcount
+                       for _ in range(rounds) for statement in statements)
+
+    with ThreadPoolExecutor(clients) as pool:
+        counted = sum(pool.map(work, range(clients)))
+    each = clients * rounds
+    assert database.sql("TABLE t") == [(1, 10 + each, "ab" * (each // 2))]
+    assert counted == 2 * each + 21
 
 
 @pytest.mark.parametrize("backend", ROW_LOCKING, ids=str)

@@ -1,15 +1,16 @@
 """Every psql script gets the same answers through the proxy as from native MERGE."""
+import os
 from fnmatch import fnmatch
 
 import pytest
 
 from support import scripts
-from support.backends import FORCED_POSTGRES_PLAN, POSTGRES_PLAN, WAREHOUSE_PLAN
+from support.backends import FORCED_POSTGRES_PLAN, POSTGRES_PLAN, REDSHIFT, WAREHOUSE_PLAN
 from support.common import ROOT
 from support.scripts import CREATE_CLERK, GENERATED_NAME, REFUSAL, Script
 from support.servers import JUDGE_VERSION, bindir
 
-BACKENDS = (*POSTGRES_PLAN, FORCED_POSTGRES_PLAN, WAREHOUSE_PLAN)
+BACKENDS = (*POSTGRES_PLAN, FORCED_POSTGRES_PLAN, WAREHOUSE_PLAN, REDSHIFT)
 SCRIPTS = [Script(path) for folder in ("scenarios", "cases")
            for path in sorted((ROOT / "tests" / folder).rglob("*.sql"))]
 
@@ -17,12 +18,23 @@ SCRIPTS = [Script(path) for folder in ("scenarios", "cases")
 # A refusal is a 0A000 where native MERGE has another answer. It must change nothing, and the rest
 # of the script must still agree.
 MUST_REFUSE = {
-    ("14-redshift", "cases/tool_returning_action"): "warehouses have no RETURNING",
+    ("*redshift", "cases/tool_returning_action"): "warehouses have no RETURNING",
 }
 MAY_REFUSE = {
     ("14-redshift", "features/*"): "these use what PostgreSQL has and warehouses lack",
 }
 CANNOT_EXPRESS = {
+    ("redshift", "features/*"): "they are about PostgreSQL",
+    ("redshift", "cases/foreign_key_cascade"): "foreign keys are not enforced",
+    ("redshift", "cases/identity_columns"): "no GENERATED ALWAYS or OVERRIDING",
+    ("redshift", "cases/keyless_target_with_json"): "no json or point",
+    ("redshift", "cases/many_merges_one_transaction"): "no format()",
+    ("redshift", "cases/partial_columns_and_defaults"): "no serial",
+    ("redshift", "cases/partitioned_target"): "no partitions",
+    ("redshift", "cases/script_comments_and_literals"): "no E'' strings",
+    ("redshift", "cases/statement_triggers"): "no triggers",
+    ("redshift", "cases/unique_violation_is_atomic"): "no enforced keys or savepoints",
+    ("redshift", "cases/untyped_literals_in_actions"): "no enums, uuid, jsonb or arrays",
 }
 
 RAISE_REFUSAL = "DO $$ BEGIN RAISE feature_not_supported; END $$;"
@@ -42,7 +54,8 @@ PAIRS = [pytest.param(backend, script, id=f"{script.name}-{backend}")
 @pytest.fixture(scope="session")
 def judge_server(servers, shared_server):
     """Without micromamba, the system's server judges the scripts that it can run."""
-    server = servers.shared(JUDGE_VERSION if bindir(JUDGE_VERSION) else "system")
+    may_fall_back = not bindir(JUDGE_VERSION) and os.environ.get("CI") != "true"
+    server = servers.shared("system") if may_fall_back else shared_server(JUDGE_VERSION)
     server.sql(CREATE_CLERK)
     return server
 
