@@ -1,0 +1,50 @@
+/* Memory that is handed out piece by piece and freed in one go. A zeroed pool_t is empty.
+ *
+ * Allocation does not return on failure: it jumps to `escape`, which must be set by then. Nothing
+ * leaks, since the pool owns everything. */
+#ifndef BASE_POOL_H
+#define BASE_POOL_H
+
+#include <setjmp.h>
+
+#include "base/span.h"
+
+typedef struct pool_block pool_block_t;
+
+typedef struct {
+  pool_block_t *blocks;
+  char *next;
+  size_t room, total;
+  jmp_buf *escape;
+} pool_t;
+
+/* Returns zeroed memory, aligned for any pointer or integer. */
+void *pool_alloc(pool_t *pool, size_t size) __attribute__((returns_nonnull));
+#define POOL_NEW(pool, type, count) ((type *)pool_alloc((pool), sizeof(type) * (count)))
+
+/* Returns `items`, or a larger copy, with room for `needed` items. Added room is not zeroed. */
+void *pool_grow(pool_t *pool, void *items, size_t item_size, size_t *capacity, size_t needed)
+    __attribute__((returns_nonnull));
+
+/* The copy is followed by a NUL. */
+span_t pool_copy(pool_t *pool, span_t bytes);
+char *pool_printf(pool_t *pool, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Leaves the pool zeroed and usable. */
+void pool_free(pool_t *pool);
+
+/* An array that grows in a pool. A push may move the items. */
+#define VECTOR(type)                                                                               \
+  struct {                                                                                         \
+    type *items;                                                                                   \
+    size_t count, capacity;                                                                        \
+  }
+#define VECTOR_PUSH(pool, vector, ...)                                                             \
+  ((vector).items = pool_grow((pool), (vector).items, sizeof(__typeof__(*(vector).items)),         \
+                              &(vector).capacity, (vector).count + 1),                             \
+   (vector).items[(vector).count] = (__VA_ARGS__), (void)(vector).count++)
+#define VECTOR_EACH(item, vector)                                                                  \
+  for (__typeof__(*(vector).items) *item = (vector).items;                                         \
+       (item) && (item) < (vector).items + (vector).count; (item)++)
+
+#endif

@@ -1,0 +1,97 @@
+#include "parser/token.h"
+
+enum { NAME_BYTES = 63, LONG_NAME_BYTES = 127, SHOWN_TOKEN_BYTES = 100, MAX_PARAMETER = 65535 };
+
+bool token_is_among(const tokens_t *tokens, uint32_t at, const char *const *spellings) {
+  if (at >= tokens->list.count)
+    return false;
+  char first = ascii_lower(token_text(tokens, at).base[0]);
+  for (; *spellings; spellings++)
+    if (**spellings == first && token_is(tokens, at, *spellings))
+      return true;
+  return false;
+}
+
+size_t token_offset(const tokens_t *tokens, uint32_t at) {
+  size_t count = tokens->list.count;
+  if (count == 0)
+    return 0;
+  return at < count ? tokens->list.items[at].start : tokens->list.items[count - 1].end;
+}
+
+span_t token_name(const tokens_t *tokens, pool_t *pool, uint32_t at) {
+  const lexical_rules_t *rules = &tokens->rules;
+  span_t text = token_text(tokens, at);
+  bool quoted = text.len >= 2 && text.base[text.len - 1] == '"';
+  if (quoted)
+    text = span_slice(text, text.base[0] == '"' ? 1 : sizeof "U&\"" - 1, text.len - 1);
+  bool folds = !quoted || rules->folds_quoted_names;
+  size_t max = rules->long_names ? LONG_NAME_BYTES : NAME_BYTES;
+
+  char name[LONG_NAME_BYTES];
+  size_t len = 0;
+  for (size_t i = 0, width; i < text.len; i += width + (text.base[i] == '"')) {
+    width = encoding_width(rules->encoding, text, i);
+    if (len + width > max)
+      break;
+    memcpy(name + len, text.base + i, width);
+    if (folds)
+      name[len] = ascii_lower(name[len]);
+    len += width;
+  }
+  return pool_copy(pool, (span_t){name, len});
+}
+
+size_t token_parameter(const tokens_t *tokens, uint32_t at) {
+  span_t text = token_text(tokens, at);
+  size_t number = 0;
+  for (size_t i = 1; i < text.len && number <= MAX_PARAMETER; i++)
+    number = number * 10 + (size_t)(text.base[i] - '0');
+  return number <= MAX_PARAMETER ? number : 0;
+}
+
+_Noreturn void token_unexpected(const tokens_t *tokens, attempt_t *attempt, uint32_t at) {
+  size_t offset = token_offset(tokens, at);
+  span_t text = token_text(tokens, at);
+  if (text.len == 0) {
+    lexeme_t next = skim_next_code(&tokens->rules, tokens->text, offset);
+    text = span_slice(tokens->text, next.start, next.end);
+    offset = next.start;
+  }
+  if (text.len == 0)
+    attempt_fail(attempt, SYNTAX_ERROR, offset, "syntax error at end of input");
+  text = encoding_clip(tokens->rules.encoding, text, SHOWN_TOKEN_BYTES);
+  attempt_fail(attempt, SYNTAX_ERROR, offset, "syntax error at or near \"%.*s\"", SPAN_ARGS(text));
+}
+
+span_t range_text(const tokens_t *tokens, range_t range) {
+  if (range_is_empty(range))
+    return SPAN("");
+  const token_t *list = tokens->list.items;
+  return span_slice(tokens->text, list[range.from].start, list[range.to - 1].end);
+}
+
+uint32_t range_find(const tokens_t *tokens, range_t range, const char *const *spellings) {
+  for (uint32_t at = range.from; at < range.to; at = token_skip(tokens, at))
+    if (token_is_among(tokens, at, spellings))
+      return at;
+  return range.to;
+}
+
+bool range_has(const tokens_t *tokens, range_t range, const char *const *spellings) {
+  for (uint32_t at = range.from; at < range.to; at++)
+    if (token_is_among(tokens, at, spellings))
+      return true;
+  return false;
+}
+
+ranges_t range_split(const tokens_t *tokens, pool_t *pool, range_t range) {
+  ranges_t parts = {0};
+  if (range_is_empty(range))
+    return parts;
+  for (uint32_t comma; range.from <= range.to; range.from = comma + 1) {
+    comma = RANGE_FIND(tokens, range, ",");
+    VECTOR_PUSH(pool, parts, (range_t){range.from, comma});
+  }
+  return parts;
+}
