@@ -1,0 +1,78 @@
+#include "rewrite/answer.h"
+
+#include <stdlib.h>
+
+struct answer {
+  size_t references;
+  buf_t question;
+  buf_t cells; /* each ends in a NUL, which no text from the server holds */
+};
+
+answer_t *answer_new(const question_t *question) {
+  answer_t *answer = calloc(1, sizeof *answer);
+  if (!answer)
+    return NULL;
+  answer->references = 1;
+  buf_append(&answer->question, sql_span(&question->sql));
+  return answer;
+}
+
+void answer_add_cell(answer_t *answer, span_t cell) {
+  buf_append(&answer->cells, span_slice(cell, 0, cell.len ? strnlen(cell.base, cell.len) : 0));
+  buf_append_byte(&answer->cells, '\0');
+}
+
+void answer_release(answer_t *answer) {
+  if (!answer || --answer->references > 0)
+    return;
+  buf_free(&answer->question);
+  buf_free(&answer->cells);
+  free(answer);
+}
+
+static size_t count_of(const answers_t *answers) {
+  return buf_len(&answers->list) / sizeof(answer_t *);
+}
+
+static answer_t *answer_at(const answers_t *answers, size_t index) {
+  return ((answer_t *const *)buf_span(&answers->list).base)[index];
+}
+
+bool answers_add(answers_t *answers, answer_t *answer) {
+  if (answer->question.failed || answer->cells.failed)
+    return false;
+  buf_append(&answers->list, (span_t){(const char *)&answer, sizeof(answer_t *)});
+  answer->references += !answers->list.failed;
+  return !answers->list.failed;
+}
+
+bool answers_add_all(answers_t *answers, const answers_t *more) {
+  for (size_t i = 0; i < count_of(more); i++)
+    if (!answers_add(answers, answer_at(more, i)))
+      return false;
+  return true;
+}
+
+void answers_trim(answers_t *answers, size_t count) {
+  while (count_of(answers) > count) {
+    answer_release(answer_at(answers, 0));
+    buf_consume(&answers->list, sizeof(answer_t *));
+  }
+  if (count == 0)
+    buf_free(&answers->list);
+}
+
+bool answers_find(const answers_t *answers, span_t question, pool_t *pool, cells_t *cells) {
+  for (size_t i = count_of(answers); i-- > 0;) {
+    const answer_t *answer = answer_at(answers, i);
+    if (!span_equal(buf_span(&answer->question), question))
+      continue;
+    for (span_t rest = buf_span(&answer->cells); rest.len > 0;) {
+      span_t cell = span_of(rest.base);
+      VECTOR_PUSH(pool, *cells, cell);
+      rest = span_after(rest, cell.len + 1);
+    }
+    return true;
+  }
+  return false;
+}

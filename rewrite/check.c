@@ -1,0 +1,60 @@
+#include "rewrite/check.h"
+
+#include "rewrite/column.h"
+#include "rewrite/print.h"
+
+bool check_is_needed(const planner_t *planner, check_filter_t filter) {
+  VECTOR_EACH (part, planner->parts)
+    if (filter(planner, part))
+      return true;
+  return false;
+}
+
+static void put_from(planner_t *planner, match_t scope) {
+  const merge_t *merge = planner->merge;
+  put(planner, "SELECT 1 FROM ");
+  if (scope == MATCHED)
+    put(planner, "%V JOIN %T ON (%V)", merge->source, merge->on);
+  else
+    put(planner, scope == NOT_MATCHED ? "%V" : "%T", merge->source);
+  put(planner, "\nWHERE 1 = 0");
+}
+
+static void put_value_test(planner_t *planner, const part_t *part, const table_t *table) {
+  const tokens_t *tokens = planner->tokens;
+  range_t value = part->is_returned ? expression_without_label(tokens, part->range) : part->range;
+  const assignment_t *assignment = part->assignment;
+  uint32_t first = expression_unwrap(tokens, value).from;
+  if (expression_is_star(tokens, value) || span_is(range_text(tokens, value), "*"))
+    return;
+  if (assignment && assignment->kind == VALUE_IN_ROW) {
+    put(planner, expression_opens_query(tokens, first) ? " AND EXISTS %V" : " AND %V IS NULL",
+        value);
+  } else if (!expression_is_untyped(tokens, value)) {
+    put(planner, " AND (%V) IS NULL", value);
+  } else if (token_kind(tokens, first) == TOKEN_PARAMETER && table && assignment) {
+    const column_t *column = table_column(table, assignment->column);
+    if (column && !planner_knows_parameter(planner, first))
+      put(planner, " AND CAST(%V AS %S) IS NULL", range_of(first), column->plain_type);
+  }
+}
+
+void check_put_query(planner_t *planner, check_filter_t filter, const table_t *table) {
+  bool is_first = true;
+  for (match_t scope = MATCHED; scope <= NOT_MATCHED_BY_SOURCE; scope++) {
+    bool is_open = false;
+    VECTOR_EACH (part, planner->parts) {
+      if (part->scope != scope || !filter(planner, part))
+        continue;
+      if (!is_open) {
+        put_separator(planner, &is_first, "\nUNION ALL\n");
+        put_from(planner, scope);
+        is_open = true;
+      }
+      if (part->assignment || part->is_returned)
+        put_value_test(planner, part, table);
+      else if (part->clause)
+        put(planner, " AND (%V)", part->range);
+    }
+  }
+}

@@ -1,0 +1,96 @@
+/* From one statement to the SQL that does its work on this server, and how to read the replies.
+ *
+ * Planning is a function of its request and does no I/O. If it needs facts that the request lacks,
+ * the plan holds questions instead of steps: ask them in order, add the answers, and plan again. */
+#ifndef REWRITE_PLAN_H
+#define REWRITE_PLAN_H
+
+#include "parser/script.h"
+#include "rewrite/answer.h"
+#include "rewrite/options.h"
+#include "rewrite/profile.h"
+#include "rewrite/signal.h"
+
+typedef enum {
+  PURPOSE_RUN,
+  /* For a Parse or a PREPARE. Gives one step: the plan itself if that is one statement, and
+   * otherwise a stand-in that has the same parameters and is never run. */
+  PURPOSE_PREPARE,
+  PURPOSE_SHOW, /* to be read, not run: takes no lock, and lists BEGIN and the lock as steps */
+} purpose_t;
+
+typedef struct {
+  const profile_t *server;
+  const rewrite_options_t *options;
+  const statement_t *statement; /* a MERGE, or one that may ask for the version */
+  const answers_t *answers;     /* NULL if there is no server to ask: a plain table is assumed */
+  purpose_t purpose;
+  span_t parameter_types; /* as in a Parse: four bytes each, zero for one left to the server */
+  bool is_executed;       /* by SQL's EXECUTE, with these in parentheses or empty: */
+  span_t arguments;
+  bool is_alone;              /* it has its transaction to itself */
+  bool is_in_block;           /* it runs between BEGIN and COMMIT, the client's or the proxy's */
+  bool may_have_stages;       /* earlier plans kept theirs */
+  size_t earlier_stage_count; /* how many plans of this transaction have used one */
+} plan_request_t;
+
+typedef enum {
+  PLAN_AS_IS, /* one step: the client's own text */
+  PLAN_POSTGRES,
+  PLAN_WAREHOUSE,
+  PLAN_APPEND_ONLY,
+  PLAN_ANSWER, /* one step that answers a question: the version, or the explain hint */
+} plan_kind_t;
+
+typedef enum {
+  REPLY_RELAY,     /* the client's to see */
+  REPLY_RETURNING, /* so are its rows; its tag becomes MERGE's */
+  REPLY_SHOW,      /* so are its rows; its tag becomes SHOW */
+  REPLY_COUNT_ROW, /* its one cell adds to MERGE's count */
+  REPLY_COUNT_TAG, /* the number in its tag does */
+  REPLY_HIDDEN,    /* only notices and errors are passed on */
+  REPLY_QUIET,     /* only errors are */
+} reply_t;
+
+typedef struct {
+  sql_t sql;
+  reply_t reply;
+  signal_t guards; /* see signal_recognise */
+  bool takes_parameters;
+  bool stands_alone;   /* the server takes it only in a transaction of its own */
+  const char *summary; /* for a reader; may be NULL */
+} step_t;
+
+typedef struct {
+  attempt_t attempt; /* owns everything; its error is the refusal, if there is one */
+  plan_kind_t kind;
+  VECTOR(question_t) questions;
+  VECTOR(step_t) steps;
+  bool needs_transaction; /* its steps must share one */
+  bool uses_stage;
+  reply_t executed_reply; /* if the step is a PREPARE: how to read the replies to its EXECUTE */
+  bool is_stand_in;       /* see PURPOSE_PREPARE */
+  /* It rests on no facts, or checks those that it rests on, so it may be run again later. */
+  bool is_reusable;
+  bool needs_server;   /* the refusal is for want of a server to ask */
+  bool has_assumed;    /* for want of one, the target was taken for a plain table */
+  cells_t kept_stages; /* temp tables that it leaves, to be dropped after the transaction */
+  span_t target;       /* as the client wrote it */
+} plan_t;
+
+/* Fills a zeroed plan. Returns false if the statement is refused. Call plan_free either way. The
+ * plan points into the statement's script, and not into the answers. */
+bool plan_make(plan_t *plan, const plan_request_t *request);
+void plan_free(plan_t *plan);
+
+/* For logs and metrics. */
+const char *plan_name(plan_kind_t kind);
+
+/* Whether a faulty MERGE should go to the server as it is: it has MERGE, perhaps a newer one. */
+bool plan_leaves_errors_to_server(const profile_t *server, const rewrite_options_t *options);
+
+/* Steps that pass on EXECUTE's arguments prepare a statement of this name. A failure may leave it.
+ */
+#define EXECUTED_STEP "mergeproxy_executed_step"
+
+#endif

@@ -1,0 +1,58 @@
+/* The checks that keep a plan right when the target is not as plain as it was taken to be. */
+#include "rewrite/postgres/shape.h"
+
+void guard_put_facts(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  const table_t *target = &planner->target;
+  bool is_plain = target->kind <= TABLE_PLAIN && !target->had_rules;
+  put_signal_start(planner);
+  if (is_plain) {
+    put(planner, "EXISTS (SELECT FROM ~pg_class c WHERE c.oid = ");
+    table_put_oid(planner, target);
+    put(planner, " AND (c.relhasrules OR c.relkind NOT IN ('r', 'p')");
+    if (planner->server.version < 100000 && !shape->folds && shape->repeats_verbs) {
+      put(planner, " OR c.relhastriggers AND ");
+      table_put_statement_trigger_test(planner);
+    }
+    put(planner, "))");
+  } else {
+    put(planner, "false"); /* Its facts were read for this statement. */
+  }
+  if (shape->trusts_columns) {
+    put(planner, "\n  OR ");
+    column_put_signature(planner, target);
+    put(planner, " <> %L", target->column_signature);
+  }
+  put_signal_end(planner, SIGNAL_STALE_FACTS);
+}
+
+bool guard_counts_reached(const shape_t *shape) {
+  return shape->planner->target.has_row_security && shape->changes.count > 0;
+}
+
+void guard_put_reset(shape_t *shape) {
+  if (guard_counts_reached(shape))
+    put(shape->planner, "#reset AS (SELECT ~set_config('mergeproxy.#reached', '0', true) AS n),\n");
+}
+
+/* The server evaluates a function that is not leakproof only after the policies. */
+void guard_put_count_reached(shape_t *shape) {
+  put(shape->planner,
+      "CASE WHEN (SELECT n FROM #reset) = '0' THEN ~set_config('mergeproxy.#reached',\n"
+      "    (~current_setting('mergeproxy.#reached')::bigint + 1)::~text, true) IS NOT NULL END");
+}
+
+void guard_put_is_row_hidden(shape_t *shape, span_t planned) {
+  planner_t *planner = shape->planner;
+  if (guard_counts_reached(shape)) {
+    put(planner,
+        "CASE WHEN (SELECT n FROM #reset) = '0'"
+        " THEN ~current_setting('mergeproxy.#reached')::bigint END < %S",
+        planned);
+  } else {
+    /* Row security was turned on after the facts were read. */
+    put(planner, "~row_security_active(");
+    table_put_oid(planner, &planner->target);
+    put(planner, ")");
+  }
+}

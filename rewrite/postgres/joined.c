@@ -1,0 +1,254 @@
+/* The shape for a target without a ctid to read, such as a view, and for a MERGE with one change
+ * and nothing to insert.
+ *
+ * Each write joins the source on ON and judges the row itself, which the server does again if the
+ * row is changed concurrently. #join counts what should be written; only if the writes fall short
+ * is the reason looked for. */
+#include "rewrite/postgres/shape.h"
+
+#define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
+#define WRITTEN "(SELECT ~count(*) FROM #written WHERE @id IS NOT NULL)"
+#define FALLS_SHORT PLANNED " > " WRITTEN
+
+static size_t count_writes(const shape_t *shape, match_t match) {
+  size_t count = 0;
+  VECTOR_EACH (write, shape->changes)
+    count += write->matches == BIT(match);
+  return count;
+}
+
+/* An INSTEAD OF trigger is told of every match, and no row is there to be locked. */
+static bool is_watched(const shape_t *shape) {
+  const table_t *target = &shape->planner->target;
+  VECTOR_EACH (write, shape->changes)
+    if (write->action == ACTION_DELETE ? target->instead_deletes : target->instead_updates)
+      return false;
+  return true;
+}
+
+static bool checks_matches(const shape_t *shape) {
+  return count_writes(shape, MATCHED) > 0 && is_watched(shape);
+}
+
+/* Whether a row that was passed over could be another clause's now. */
+static bool needs_retry(const shape_t *shape) {
+  return checks_matches(shape) && (shape->inserts.count > 0 || shape->changes.count > 1);
+}
+
+static void put_has_no_source(planner_t *planner) {
+  if (clauses_never_match(planner))
+    put(planner, "true");
+  else
+    put(planner, "NOT EXISTS (SELECT FROM #source AS %u WHERE (%R))", planner->merge->on);
+}
+
+static bool by_source_conditions_cannot_fail(const planner_t *planner) {
+  VECTOR_EACH (clause, planner->clauses)
+    if (clause->match == NOT_MATCHED_BY_SOURCE &&
+        !expression_cannot_fail(planner->tokens, clause->condition))
+      return false;
+  return true;
+}
+
+/* The test that the clauses' verdict is among these, or any. The server may apply a condition to a
+ * row before it has joined it; a CASE around it prevents that. */
+static void put_is_chosen(shape_t *shape, match_t match, const write_t *write, bool counts) {
+  planner_t *planner = shape->planner;
+  clause_set_t all = clauses_select(planner, (clause_filter_t){BIT(match), ~0U});
+  bool is_shielded = counts || match == MATCHED || !by_source_conditions_cannot_fail(planner);
+  for (int pass = 0; pass < 2; pass++) {
+    put(planner, pass == 0 ? "" : is_shielded ? "\n  AND CASE WHEN " : "\n  AND ");
+    if (pass == 0 || is_shielded)
+      match == MATCHED ? put(planner, "(%R)", planner->merge->on) : put_has_no_source(planner);
+    if (range_is_empty(all.items[0]->condition) && !counts)
+      return;
+  }
+  put(planner, !is_shielded ? "" : counts ? " THEN CASE WHEN " : " THEN ");
+  if (all.count == 1 && !range_is_empty(all.items[0]->condition)) {
+    put(planner, "(%R)", all.items[0]->condition);
+  } else {
+    clauses_put_verdict(planner, match, &shape->judging);
+    put(planner, write ? " " : " > 0");
+    if (write)
+      clauses_put_numbers(planner, write->clauses);
+  }
+  if (counts) {
+    put(planner, " THEN ");
+    guard_put_count_reached(shape);
+    put(planner, " END");
+  }
+  put(planner, is_shielded ? " END" : "");
+}
+
+/* Pairs outnumber the rows in them only if some row is in two. */
+static void put_not_hit_twice(shape_t *shape, bool before_writing) {
+  planner_t *planner = shape->planner;
+  put_signal_start(planner);
+  put(planner, before_writing ? "" : FALLS_SHORT " AND ");
+  put(planner,
+      PLANNED " >\n  (SELECT ~count(*) FROM %T WHERE EXISTS (SELECT FROM #source AS %u WHERE ");
+  put_is_chosen(shape, MATCHED, NULL, false);
+  put(planner, "))");
+  put_signal_end(planner, SIGNAL_HIT_TWICE);
+}
+
+static void put_write(shape_t *shape, const write_t *write) {
+  planner_t *planner = shape->planner;
+  bool is_matched = write->matches == BIT(MATCHED);
+  put(planner, "#%S AS (\n", write->name);
+  write_put_change(shape, write, NULL);
+  if (is_matched)
+    put(planner, write->action == ACTION_DELETE ? "\nUSING #source AS %u" : "\nFROM #source AS %u");
+  put(planner, "\nWHERE ");
+  put_is_chosen(shape, is_matched ? MATCHED : NOT_MATCHED_BY_SOURCE, write,
+                guard_counts_reached(shape) && is_watched(shape));
+  write_put_after_deletes(shape, write, "");
+  if (shape->is_nested && checks_matches(shape)) {
+    put(planner, "\n  AND ");
+    put_not_hit_twice(shape, true);
+  }
+  const char *id = is_matched ? "@id" : "NULL::bigint";
+  write_put_returning(shape, write, format(planner, "#%S", write->name),
+                      pool_printf(planner->pool, "%s%s, %d AS @verdict", id,
+                                  is_matched ? "" : " AS @id", write->clauses.items[0]->number),
+                      id);
+  put(planner, ",\n");
+}
+
+/* The rows that still match a source row whose change fell short, as they are now. Rows that this
+ * statement has changed are not among them. */
+static void put_retry(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "#missed AS (\nSELECT @id, @verdict FROM #join WHERE @verdict > 0 AND " FALLS_SHORT
+               "\nEXCEPT ALL SELECT @id, @verdict FROM #written WHERE " FALLS_SHORT "\n),\n");
+  put(planner, "#retry AS (\nSELECT @id, ");
+  clauses_put_verdict(planner, MATCHED, &shape->judging);
+  put(planner,
+      " AS @verdict\nFROM #source AS %u JOIN %T ON (%R)\nWHERE EXISTS (SELECT FROM #missed)"
+      " AND (@id IN (SELECT ~unnest(ARRAY(SELECT @id FROM #missed)))) IS TRUE",
+      planner->merge->on);
+  put(planner, planner->target.may_lock_rows ? "\nFOR NO KEY UPDATE OF %t\n),\n" : "\n),\n");
+  put(planner, "#gone AS (\nSELECT @id FROM #missed EXCEPT SELECT @id FROM #retry\n"
+               "EXCEPT SELECT @id FROM #written WHERE EXISTS (SELECT FROM #missed)\n),\n");
+}
+
+static void put_planned_by_source(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "(SELECT ~count(*) FROM %T WHERE ");
+  put_is_chosen(shape, NOT_MATCHED_BY_SOURCE, NULL, false);
+  put(planner, ")");
+}
+
+/* A write has passed over a row that another write should now have, and has had its turn. */
+static void put_no_row_strayed(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "\nAND ");
+  put_signal_start(planner);
+  put(planner, "false");
+  if (needs_retry(shape) && !planner->target.may_lock_rows)
+    put(planner, " OR EXISTS (SELECT FROM #missed)");
+  else if (needs_retry(shape))
+    put(planner,
+        " OR EXISTS (SELECT * FROM #retry WHERE @verdict > 0 EXCEPT ALL SELECT * FROM #missed)");
+  if (needs_retry(shape) && count_writes(shape, NOT_MATCHED_BY_SOURCE) > 0)
+    put(planner, " OR EXISTS (SELECT FROM #gone)");
+  if (count_writes(shape, NOT_MATCHED_BY_SOURCE) > 1) {
+    put(planner, "\n  OR (SELECT ~count(*) FROM #written WHERE @id IS NULL) < ");
+    put_planned_by_source(shape);
+  }
+  put_signal_end(planner, SIGNAL_CONCURRENT_CHANGE);
+}
+
+static void put_no_row_hidden(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  sql_t *resume = planner->out;
+  sql_t planned = {.pool = planner->pool};
+  planner->out = &planned;
+  put(planner, checks_matches(shape) ? PLANNED : "0");
+  if (count_writes(shape, NOT_MATCHED_BY_SOURCE) > 0) {
+    put(planner, " + ");
+    put_planned_by_source(shape);
+  }
+  planner->out = resume;
+
+  put(planner, "\nAND ");
+  put_signal_start(planner);
+  put(planner, "CASE WHEN (SELECT ~count(*) FROM #written) >= 0 THEN ");
+  guard_put_is_row_hidden(shape, sql_span(&planned));
+  put(planner, " END AND (SELECT ~count(*) FROM #written) < %S", sql_span(&planned));
+  put_signal_end(planner, SIGNAL_ROW_SECURITY);
+}
+
+static void put_done(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, shape->changes.count > 0 ? "#done AS (\nSELECT (SELECT ~count(*) FROM #written) AS n"
+                                        : "#done AS (\nSELECT 0::bigint AS n");
+  put(planner, "\nWHERE ");
+  guard_put_facts(shape);
+  if (checks_matches(shape)) {
+    put(planner, "\nAND ");
+    put_not_hit_twice(shape, false);
+  }
+  if (shape->changes.count > 0 && is_watched(shape)) {
+    put_no_row_hidden(shape);
+    if (needs_retry(shape) || count_writes(shape, NOT_MATCHED_BY_SOURCE) > 1)
+      put_no_row_strayed(shape);
+  }
+  put(planner, "\n)");
+}
+
+static void put_unmatched(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  if (clauses_never_match(planner)) {
+    put(planner, "#source AS %u WHERE true");
+    return;
+  }
+  put(planner, "(\nSELECT * FROM #source AS %u WHERE NOT EXISTS (SELECT FROM %T WHERE (%R))",
+      planner->merge->on);
+  if (needs_retry(shape))
+    put(planner, "\nUNION ALL SELECT * FROM #source WHERE EXISTS (SELECT FROM #gone)\n"
+                 "  AND (@id IN (SELECT ~unnest(ARRAY(SELECT @id FROM #gone)))) IS TRUE");
+  put(planner, "\nOFFSET 0\n) AS %u WHERE true");
+}
+
+void shape_put_joined(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  shape->no_row_key = "NULL::bigint AS @id, 0 AS @verdict";
+  shape->source_rows = "#source";
+  shape->put_unmatched = put_unmatched;
+  shape->judging.put_is_unchanged = NULL;
+
+  put(planner, "#source AS (\n");
+  write_put_source(shape, count_writes(shape, MATCHED) > 0 || shape->returns_source
+                              ? "~row_number() OVER () AS @id"
+                              : "");
+  put(planner, "\n),\n");
+  if (checks_matches(shape)) {
+    put(planner, "#join AS (\nSELECT @id, ");
+    clauses_put_verdict(planner, MATCHED, &shape->judging);
+    put(planner, " AS @verdict\nFROM #source AS %u JOIN %T ON (%R)\n),\n", planner->merge->on);
+  }
+  guard_put_reset(shape);
+  VECTOR_EACH (write, shape->changes)
+    put_write(shape, write);
+  if (shape->changes.count > 0)
+    write_put_union(shape, "written", "@id, @verdict", "");
+  if (needs_retry(shape))
+    put_retry(shape);
+  put_done(shape);
+}
+
+static void put_unmatched_in_place(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "(\n");
+  write_put_source(shape, "");
+  if (!clauses_never_match(planner))
+    put(planner, "\nWHERE NOT EXISTS (SELECT FROM %T WHERE (%V))", planner->merge->on);
+  put(planner, "\nOFFSET 0\n) AS %u WHERE true");
+}
+
+void shape_put_insert_only(shape_t *shape) {
+  shape->no_row_key = "1";
+  shape->put_unmatched = put_unmatched_in_place;
+  put_done(shape);
+}

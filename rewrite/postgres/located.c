@@ -1,0 +1,296 @@
+/* The general shape.
+ *
+ *   #join      joins once, as MERGE does, and gives each pair its verdict and its row's ctid
+ *   #<write>   changes rows by ctid. One that another transaction got to first is locked, not
+ * changed #retry     the rows left over, if any: each is judged again as it is now #redo_...
+ * changes those
+ *
+ * So a row that no one else touches is visited twice and never locked apart from its change.
+ *
+ * No two entries are joined, since a poor estimate would make that a nested loop. A set is tested
+ * with IN over unnest(), which the server takes to be small and therefore always hashes. */
+#include "rewrite/postgres/shape.h"
+
+#define ROW_KEY "@table, @tid"
+#define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
+#define WRITTEN "(SELECT ~count(*) FROM #written)"
+/* A tid cannot be hashed before PostgreSQL 12. */
+#define AS_TEXT(table, tid) "(" table "::~text || " tid "::~text)"
+#define KEY_TEXT AS_TEXT("@table", "@tid")
+
+static bool has_by_source(const shape_t *shape) {
+  return clauses_count(shape->planner, BY_SOURCE_CHANGES) > 0;
+}
+
+static void put_first_verdict(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  bool has_sides = shape->inserts.count > 0 || has_by_source(shape);
+  put(planner, has_sides ? "CASE" : "");
+  if (shape->inserts.count > 0)
+    put(planner, " WHEN %t.ctid IS NULL THEN %d", VERDICT_NONE);
+  if (has_by_source(shape)) {
+    put(planner, "\n    WHEN @has_source IS NULL THEN ");
+    write_put_by_source_verdict(shape, &shape->judging);
+  }
+  put(planner, has_sides ? "\n    ELSE " : "");
+  clauses_put_verdict(planner, MATCHED, &shape->judging);
+  put(planner, has_sides ? " END" : "");
+}
+
+static void put_join(shape_t *shape) {
+  static const char *const joins[2][2] = {{"JOIN", "RIGHT JOIN"}, {"LEFT JOIN", "FULL JOIN"}};
+  planner_t *planner = shape->planner;
+  bool leaves_rows_alone = false;
+  VECTOR_EACH (clause, planner->clauses)
+    leaves_rows_alone |= clause->match != NOT_MATCHED && !range_is_empty(clause->condition);
+
+  put(planner, leaves_rows_alone ? "#join AS (\nSELECT * FROM (\n" : "#join AS (\n");
+  put(planner, "SELECT %u.*, %t.tableoid AS @table, %t.ctid AS @tid,%s\n  ",
+      shape->returns_source ? " pg_catalog.row_number() OVER () AS " GENERATED_PREFIX "id," : "");
+  put_first_verdict(shape);
+  put(planner, " AS @verdict\nFROM (");
+  write_put_source(shape, has_by_source(shape) ? "true AS @has_source"
+                          : planner->merge->removes_duplicates
+                              ? "~row_number() OVER () AS @source_row"
+                              : "");
+  put(planner, ") AS %u\n%s %T ON (%R)", joins[shape->inserts.count > 0][has_by_source(shape)],
+      planner->merge->on);
+  if (leaves_rows_alone)
+    put(planner, "\nOFFSET 0\n) AS @pairs WHERE @verdict <> %d OR @tid IS NULL", VERDICT_NONE);
+  put(planner, "\n),\n");
+}
+
+/* The terms of ON that are safe to evaluate again. They add nothing to the result, but they let the
+ * server use an index, or prune partitions, where a ctid cannot guide it. */
+static void put_access_hints(shape_t *shape, const write_t *write) {
+  planner_t *planner = shape->planner;
+  if (write->matches != BIT(MATCHED))
+    return;
+  ranges_t terms = expression_terms(planner->tokens, planner->pool, planner->merge->on);
+  VECTOR_EACH (term, terms)
+    if (expression_is_repeatable(planner->tokens, *term))
+      put(planner, "\n  AND (%R)", *term);
+}
+
+/* A BY SOURCE clause must not see the source's columns. */
+static void put_rows(shape_t *shape, const write_t *write, const char *entry, const char *verdict) {
+  planner_t *planner = shape->planner;
+  put(planner, write->action == ACTION_DELETE ? "\nUSING " : "\nFROM ");
+  if (write->matches == BIT(NOT_MATCHED_BY_SOURCE) && write->action == ACTION_UPDATE)
+    put(planner, "(SELECT " ROW_KEY ", %S%S FROM #%s) AS @rows", format(planner, verdict),
+        format(planner, shape->returns_source ? ", @id" : ""), entry);
+  else
+    put(planner, "#%s AS %u", entry);
+}
+
+/* A bare comparison is taken to pass one row in 200, and so leads to a probe by ctid for each row.
+ * That is wrong where a probe is dear; a CASE is taken to pass half. */
+static void put_verdict_test(shape_t *shape, const write_t *write, const char *verdict,
+                             bool is_dear) {
+  planner_t *planner = shape->planner;
+  put(planner, is_dear ? "\nWHERE CASE WHEN " : "\nWHERE ");
+  put(planner, verdict);
+  put(planner, " ");
+  clauses_put_numbers(planner, write->clauses);
+  put(planner, is_dear ? " THEN true END" : "");
+}
+
+static void put_first_write(shape_t *shape, const write_t *write) {
+  planner_t *planner = shape->planner;
+  bool can_probe = planner->server.version >= 120000 && !planner->target.has_children;
+  put(planner, "#%S AS (\n", write->name);
+  write_put_change(shape, write, "@verdict");
+  put_rows(shape, write, "join", "@verdict");
+  put_verdict_test(shape, write, "@verdict", !can_probe);
+  /* Most releases do not check a scan's own ctid again on a concurrently updated row. */
+  put(planner,
+      " AND %t.ctid = @tid\n  AND CASE WHEN %t.ctid = @tid AND %t.tableoid = @table THEN ");
+  if (guard_counts_reached(shape))
+    guard_put_count_reached(shape);
+  else
+    put(planner, "true");
+  put(planner, " END");
+  if (!can_probe)
+    put_access_hints(shape, write);
+  write_put_after_deletes(shape, write, "");
+  write_put_returning(shape, write, format(planner, "#%S", write->name), ROW_KEY, "@id");
+  put(planner, ",\n");
+}
+
+/* Where the row's newest version is. It stays there: the write that passed it over has locked it.
+ */
+static void put_latest(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  const table_t *target = &planner->target;
+  if (shape->folds) {
+    /* Nothing has locked it yet. 9.x follows the row to its newest version here. */
+    put(planner,
+        "(SELECT %t.ctid FROM %T WHERE %t.ctid = @tid AND %t.tableoid = @table FOR NO KEY UPDATE)");
+    return;
+  }
+  if (!target->has_children || target->is_owned) {
+    put(planner, "~currtid2(@table::~regclass::~text, @tid)");
+    return;
+  }
+  /* currtid2 needs rights on the partition itself. Without them: the one version that a lock can
+   * reach from the old one and that the statement's snapshot cannot see. */
+  put(planner,
+      "CASE WHEN ~has_table_privilege(@table, 'SELECT') AND ~has_schema_privilege("
+      "(SELECT relnamespace FROM ~pg_class WHERE oid = @table), 'USAGE')\n"
+      "  THEN ~currtid2(@table::~regclass::~text, @tid)\n"
+      "  ELSE (SELECT %t.ctid FROM %T WHERE %t.tableoid = @table AND (%t.ctid = @tid OR NOT EXISTS"
+      " (SELECT FROM %V AS @seen WHERE @seen.ctid = %t.ctid AND @seen.tableoid = @table OFFSET 0))",
+      planner->merge->target.body);
+  if (!has_by_source(shape))
+    put_access_hints(shape, &(write_t){.matches = BIT(MATCHED)});
+  put(planner, " FOR NO KEY UPDATE) END");
+}
+
+static void put_second_verdict(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  judging_t judging = {VERDICT_NONE, "@verdict = 1", NULL, NULL};
+  /* An unchanged row was passed over by a trigger, or else has not been tried yet. */
+  put(planner,
+      shape->folds ? "CASE WHEN %t.ctid = @tid THEN @verdict" : "CASE WHEN %t.ctid = @tid THEN 0");
+  put(planner,
+      has_by_source(shape) ? "\n    WHEN @has_source AND (%R) THEN " : "\n    WHEN (%R) THEN ",
+      planner->merge->on);
+  clauses_put_verdict(planner, MATCHED, &judging);
+  put(planner, "\n    ELSE ");
+  judging.none = VERDICT_NONE_BY_SOURCE;
+  if (has_by_source(shape))
+    write_put_by_source_verdict(shape, &judging);
+  else
+    put(planner, "%d", VERDICT_NONE_BY_SOURCE);
+  put(planner, " END");
+}
+
+static void put_retry(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "#retry AS (\nSELECT %u.*, @locked.*\nFROM (\nSELECT *, ");
+  put_latest(shape);
+  put(planner, " AS @latest\nFROM #join AS %u WHERE @verdict > 0");
+  if (!shape->folds)
+    put(planner, " AND " PLANNED " > " WRITTEN "\n  AND " KEY_TEXT
+                 " NOT IN (SELECT ~unnest(ARRAY(SELECT " KEY_TEXT " FROM #written)))");
+  put(planner, "\nOFFSET 0\n) AS %u LEFT JOIN LATERAL (\nSELECT %t.ctid AS @now, ");
+  put_second_verdict(shape);
+  put(planner,
+      " AS @redo\nFROM %T WHERE %t.tableoid = @table AND %t.ctid = ANY (ARRAY[@tid, @latest])\n"
+      "FOR NO KEY UPDATE\n) AS @locked ON true\n),\n");
+}
+
+/* A second change to one row is passed over in silence, so it shows only in the counts. */
+static void put_is_hit_twice(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  if (shape->folds || shape->judging.put_is_unchanged)
+    put(planner, "EXISTS (SELECT FROM #join WHERE @verdict <> 0 GROUP BY @tid, @table HAVING "
+                 "~count(*) > 1)");
+  else
+    put(planner, "CASE WHEN " PLANNED " > " WRITTEN " THEN " PLANNED " > " WRITTEN " + ~count(*)\n"
+                 "  OR ~count(*) FILTER (WHERE @redo > 0) > ~count(DISTINCT " KEY_TEXT
+                 ") FILTER (WHERE @redo > 0) END");
+}
+
+/* Maps the new ctids of the rows to redo to their old ones, once the first round is found sound. */
+static void put_moved(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "#moved AS (\nSELECT ~jsonb_object(~array_agg(" AS_TEXT(
+                   "@table", "@now") ") FILTER (WHERE @redo > 0),\n  ~array_agg(" KEY_TEXT
+                                     ") FILTER (WHERE @redo > 0)) AS map\n"
+                                     "FROM #retry\nHAVING ");
+  put_signal_start(planner);
+  put_is_hit_twice(shape);
+  put_signal_end(planner, SIGNAL_HIT_TWICE);
+  put(planner, "\nAND ");
+  put_signal_start(planner);
+  if (shape->folds) {
+    put(planner, "~count(*) > ~count(@now) AND ~row_security_active(");
+    table_put_oid(planner, &planner->target);
+    put(planner, ")");
+  } else {
+    put(planner, "~count(*) > 0 AND ");
+    guard_put_is_row_hidden(shape, format(planner, PLANNED));
+    /* The row lives on, yet the lock cannot see it. */
+    put(planner, " OR ~bool_or(@now IS NULL AND @latest <> @tid)");
+  }
+  put_signal_end(planner, SIGNAL_ROW_SECURITY);
+  put(planner, "\n),\n");
+}
+
+/* The scan finds the row's old version and the server then checks its newest, so the join must hold
+ * for both. Going through the map makes it an equality, which can be hashed. */
+static void put_second_write(shape_t *shape, const write_t *write) {
+  planner_t *planner = shape->planner;
+  put(planner, "#redo_%S AS (\n", write->name);
+  write_put_change(shape, write, "@redo");
+  put_rows(shape, write, "retry", "@redo");
+  put_verdict_test(shape, write, "@redo", true);
+  put(planner, " AND (SELECT map FROM #moved) IS NOT NULL\n  AND COALESCE((SELECT map FROM #moved) "
+               "->> " AS_TEXT("%t.tableoid", "%t.ctid") ",\n    " AS_TEXT(
+                   "%t.tableoid", "%t.ctid") ") = " KEY_TEXT);
+  put_access_hints(shape, write);
+  write_put_after_deletes(shape, write, "redo_");
+  write_put_returning(shape, write, format(planner, "#redo_%S", write->name), ROW_KEY, "@id");
+  put(planner, ",\n");
+}
+
+static void put_done(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "#done AS (\nSELECT (SELECT ~count(*) FROM #rewritten)");
+  if (!shape->folds)
+    put(planner, " + " WRITTEN);
+  if (shape->judging.put_is_unchanged)
+    put(planner, "\n  + (SELECT ~count(*) FROM #join WHERE @verdict = %d)", VERDICT_UNCHANGED);
+  if (planner->merge->removes_duplicates)
+    put(planner, "\n  - (SELECT ~count(*) FROM #redo_delete)%S",
+        format(planner, shape->folds ? "" : " - (SELECT ~count(*) FROM #delete)"));
+  put(planner, " AS n\nFROM #moved WHERE ");
+  guard_put_facts(shape);
+  if (shape->folds && planner->target.has_row_security) {
+    put(planner, "\nAND ");
+    put_signal_start(planner);
+    put(planner,
+        "(SELECT ~count(*) FROM #retry WHERE @redo > 0) > (SELECT ~count(*) FROM #rewritten)");
+    put_signal_end(planner, SIGNAL_ROW_SECURITY);
+  }
+  put(planner, "\n)");
+}
+
+/* A source row whose match was deleted, or matches no longer, is NOT MATCHED after all. */
+static void put_unmatched(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner,
+      "#join AS %u WHERE (@tid IS NULL OR %SEXISTS (SELECT FROM #retry) AND " KEY_TEXT
+      " IN\n  (SELECT ~unnest(ARRAY(SELECT " KEY_TEXT " FROM #retry"
+      " WHERE @now IS NULL OR @redo = %d",
+      format(planner,
+             has_by_source(shape) ? "@has_source AND @verdict > 0 AND " : "@verdict > 0 AND "),
+      VERDICT_NONE_BY_SOURCE);
+  if (has_by_source(shape)) {
+    put(planner, " OR @redo ");
+    clauses_put_numbers(planner, clauses_select(planner, BY_SOURCE_CHANGES));
+  }
+  put(planner, "))))");
+}
+
+void shape_put_located(shape_t *shape) {
+  shape->no_row_key = "NULL::~oid AS @table, NULL::~tid AS @tid";
+  shape->source_rows = "#join";
+  shape->put_unmatched = put_unmatched;
+  shape->judging.is_surplus = "~row_number() OVER (PARTITION BY @source_row) > 1";
+
+  put_join(shape);
+  if (!shape->folds) {
+    guard_put_reset(shape);
+    VECTOR_EACH (write, shape->changes)
+      put_first_write(shape, write);
+    write_put_union(shape, "written", ROW_KEY, "");
+  }
+  put_retry(shape);
+  put_moved(shape);
+  VECTOR_EACH (write, shape->changes)
+    put_second_write(shape, write);
+  write_put_union(shape, "rewritten", ROW_KEY, "redo_");
+  put_done(shape);
+}

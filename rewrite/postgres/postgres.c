@@ -1,0 +1,389 @@
+#include "rewrite/postgres/postgres.h"
+
+#include "rewrite/check.h"
+#include "rewrite/postgres/shape.h"
+#include "rewrite/source.h"
+
+static bool is_unusual(const planner_t *planner) {
+  const table_t *target = &planner->target;
+  return target->kind > TABLE_PLAIN || target->had_rules ||
+         (planner->server.version < 100000 && target->has_statement_triggers);
+}
+
+/* Describing the target waits out any ALTER TABLE that the MERGE would have to wait for. */
+static void wait_for_target(planner_t *planner) {
+  asking_t asking;
+  cells_t cells;
+  planner_begin_question(planner, &asking, ASK_COLUMNS, FACTS_CURRENT);
+  put(planner, "SELECT FROM %V", planner->merge->target.body);
+  planner_end_question(planner, &asking, &cells);
+}
+
+/* A plan for a plain table checks for itself that it still is one. Any other needs current facts.
+ */
+static void read_target(planner_t *planner) {
+  table_t *target = &planner->target;
+  if (is_unusual(planner)) {
+    wait_for_target(planner);
+    table_read(planner, target, FACTS_CURRENT);
+    planner_await_answers(planner);
+  }
+  if (target->kind == TABLE_MISSING)
+    target->may_select = target->may_lock_rows = true;
+  clauses_check_target(planner);
+}
+
+/* A view's actions are all done by INSTEAD OF triggers, or none is. */
+static void check_view(planner_t *planner) {
+  const table_t *target = &planner->target;
+  const bool has_trigger[] = {[ACTION_DELETE] = target->instead_deletes,
+                              [ACTION_UPDATE] = target->instead_updates,
+                              [ACTION_INSERT] = target->instead_inserts};
+  unsigned found = 0;
+  VECTOR_EACH (clause, planner->clauses)
+    if (clause->action != ACTION_NOTHING)
+      found |= BIT(has_trigger[clause->action]);
+  if (found == (BIT(false) | BIT(true)))
+    planner_refuse(
+        planner,
+        "MERGE is not supported for views with INSTEAD OF triggers for some actions but not all.",
+        "cannot merge into view \"%.*s\"", SPAN_ARGS(target->name));
+}
+
+typedef struct {
+  bool has_bare, has_bare_returned;
+  bool names_relation; /* a bare name is also that of the source or the target */
+} bare_names_t;
+
+static bare_names_t survey_bare_names(const planner_t *planner) {
+  bare_names_t found = {0};
+  VECTOR_EACH (part, planner->parts)
+    VECTOR_EACH (mention, part->mentions) {
+      if (mention->kind != MENTION_BARE)
+        continue;
+      found.has_bare |= part->scope != NOT_MATCHED_BY_SOURCE;
+      found.has_bare_returned |= part->is_returned;
+      found.names_relation |=
+          part->is_returned && span_equal(mention->column, planner->merge->target.name);
+      VECTOR_EACH (source, planner->merge->sources)
+        found.names_relation |= span_equal(mention->column, source->name);
+    }
+  return found;
+}
+
+/* Of tables, only the columns that are mentioned should be read: the user may have no right to the
+ * rest. The client chose a subquery's columns, and its text seldom comes twice. */
+static bool source_is_only_tables(const planner_t *planner) {
+  VECTOR_EACH (source, planner->merge->sources)
+    if (source->kind != RELATION_TABLE)
+      return false;
+  return planner->with_count == 0 && planner->request->answers;
+}
+
+static bool names_unknown_default(const planner_t *planner) {
+  VECTOR_EACH (clause, planner->clauses)
+    VECTOR_EACH (assignment, clause->assignments)
+      if (clause->action == ACTION_INSERT && assignment->kind == VALUE_DEFAULT &&
+          !table_column(&planner->target, assignment->column))
+        return true;
+  return false;
+}
+
+static bool needs_current_columns(const shape_t *shape, bare_names_t bare) {
+  const planner_t *planner = shape->planner;
+  VECTOR_EACH (clause, planner->clauses)
+    if (write_needs_columns(planner, clause))
+      return true;
+  return planner->merge->removes_duplicates || planner->skips_unchanged ||
+         (bare.has_bare_returned && !planner->target.may_select) ||
+         (shape->folds &&
+          (clauses_count(planner, ALL_UPDATES) > 1 || clauses_count(planner, ALL_INSERTS) > 1));
+}
+
+/* Most statements need nothing here. */
+static void read_columns(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  table_t *target = &planner->target;
+  bare_names_t bare = survey_bare_names(planner);
+  shape->trusts_columns = needs_current_columns(shape, bare);
+  if (!shape->trusts_columns && planner->request->answers &&
+      (bare.names_relation || names_unknown_default(planner)))
+    shape->trusts_columns =
+        column_read_all(planner, target, FACTS_REMEMBERED) && names_unknown_default(planner);
+  if (shape->trusts_columns) {
+    wait_for_target(planner);
+    column_read_all(planner, target, FACTS_CURRENT);
+  }
+
+  if (source_has_star(planner) || planner->merge->removes_duplicates)
+    source_describe(planner, source_is_closed(planner) ? FACTS_REMEMBERED : FACTS_CURRENT);
+  else if (bare.names_relation || (bare.has_bare && source_is_only_tables(planner)))
+    source_describe(planner, FACTS_REMEMBERED);
+  if (planner->skips_unchanged || !target->may_select || !target->may_lock_rows ||
+      target->kind == TABLE_VIEW)
+    clauses_read_volatility(planner);
+  planner_await_answers(planner);
+
+  if (planner->merge->removes_duplicates)
+    source_spell_out_remove_duplicates(planner, target);
+  if (shape->trusts_columns)
+    clauses_name_columns(planner, target);
+}
+
+static void add_write(shape_t *shape, writes_t *writes, clause_set_t clauses, const char *name) {
+  planner_t *planner = shape->planner;
+  if (clauses.count == 0)
+    return;
+  write_t write = {clauses.items[0]->action, clauses, 0, span_of(name)};
+  VECTOR_EACH (clause, clauses)
+    write.matches |= BIT((*clause)->match);
+  VECTOR_PUSH(planner->pool, *writes, write);
+}
+
+/* One entry for all of the clauses, or one for each. */
+static void add_writes(shape_t *shape, writes_t *writes, clause_set_t clauses, const char *verb,
+                       bool are_together) {
+  if (are_together || clauses.count == 1) {
+    add_write(shape, writes, clauses, verb);
+    return;
+  }
+  VECTOR_EACH (clause, clauses)
+    add_write(shape, writes, (clause_set_t){clause, 1, 1},
+              pool_printf(shape->planner->pool, "%s_%d", verb, (*clause)->number));
+}
+
+static void list_writes(shape_t *shape, bool is_located) {
+  planner_t *planner = shape->planner;
+  unsigned matches =
+      clauses_never_match(planner) && !is_located ? BIT(NOT_MATCHED_BY_SOURCE) : ANY_MATCH;
+  clause_set_t deletes = clauses_select(planner, (clause_filter_t){matches, BIT(ACTION_DELETE)});
+  clause_set_t updates = clauses_select(planner, (clause_filter_t){matches, BIT(ACTION_UPDATE)});
+  if (shape->folds && !is_located && (deletes.count > 1 || updates.count > 1))
+    planner_refuse(planner,
+                   "Before PostgreSQL 10, the statement triggers would fire more than once.",
+                   "MERGE into \"%.*s\" takes one UPDATE clause and one DELETE clause at most",
+                   SPAN_ARGS(planner->target.name));
+  add_writes(shape, &shape->changes, deletes, "delete", is_located);
+  add_writes(shape, &shape->changes, updates, "update", shape->folds);
+  add_writes(shape, &shape->inserts, clauses_select(planner, ALL_INSERTS), "insert", shape->folds);
+  shape->repeats_verbs =
+      is_located || deletes.count > 1 || updates.count > 1 || shape->inserts.count > 1;
+}
+
+static bool has_no_volatile_condition(const planner_t *planner) {
+  VECTOR_EACH (part, planner->parts)
+    if (!part->assignment && !part->is_returned && clauses_is_volatile(planner, part->range))
+      return false;
+  return true;
+}
+
+static bool is_one_row_upsert(const shape_t *shape) {
+  const planner_t *planner = shape->planner;
+  clause_filter_t matched = {BIT(MATCHED), ~0U};
+  VECTOR_EACH (clause, planner->clauses)
+    if (!range_is_empty(clause->condition))
+      return false;
+  return clauses_count(planner, matched) == 1 && clauses_count(planner, ALL_CHANGES) == 1 &&
+         clauses_count(planner, MATCHED_CHANGES) == 1 && !shape->returns && !shape->is_nested &&
+         !planner->target.has_row_security && source_is_one_row(planner) &&
+         planner->merge->sources.items[0].has_alias && !source_has_star(planner) &&
+         !planner->is_source_described && !RANGE_HAS(planner->tokens, planner->merge->all, "*") &&
+         expression_is_repeatable(planner->tokens, planner->merge->on);
+}
+
+/* With one change and no matched row to insert for, the server's own second look is all it takes.
+ */
+static bool is_lone_change(const shape_t *shape) {
+  const planner_t *planner = shape->planner;
+  bool never_matches = clauses_never_match(planner);
+  if (clauses_count(planner, never_matches ? BY_SOURCE_CHANGES : ALL_CHANGES) > 1 ||
+      (!never_matches && clauses_count(planner, ALL_INSERTS) > 0) || shape->is_nested)
+    return false;
+  VECTOR_EACH (clause, planner->clauses)
+    if (clause->match == NOT_MATCHED_BY_SOURCE && !never_matches &&
+        !expression_cannot_fail(planner->tokens, clause->condition))
+      return false;
+  /* By ctid an UPDATE is as quick, and its source is joined only once. */
+  return (never_matches || clauses_count(planner, ALL_DELETES) == 1) &&
+         clauses_conditions_are(planner, expression_is_repeatable);
+}
+
+typedef void (*put_shape_t)(shape_t *shape);
+
+static put_shape_t choose_shape(const shape_t *shape) {
+  planner_t *planner = shape->planner;
+  const table_t *target = &planner->target;
+  if (clauses_count(planner, clauses_never_match(planner) ? BY_SOURCE_CHANGES : ALL_CHANGES) == 0)
+    return shape->returns_source ? shape_put_joined : shape_put_insert_only;
+  if (target->kind == TABLE_VIEW || !target->may_select || !target->may_lock_rows) {
+    if (planner->merge->removes_duplicates || !has_no_volatile_condition(planner))
+      planner_refuse(planner, "That needs a table, with the SELECT and UPDATE rights on all of it.",
+                     "MERGE into \"%.*s\" cannot have %s", SPAN_ARGS(target->name),
+                     planner->merge->removes_duplicates ? "REMOVE DUPLICATES"
+                                                        : "a volatile condition");
+    return shape_put_joined;
+  }
+  if (planner->skips_unchanged || planner->merge->removes_duplicates)
+    return shape_put_located;
+  if (is_one_row_upsert(shape))
+    return shape_put_one_row;
+  return is_lone_change(shape) ? shape_put_joined : shape_put_located;
+}
+
+/* Binary identity: it tells 1.0 from 1.00, ignores collations, and needs no equality. */
+static bool put_is_unchanged(planner_t *planner, const clause_t *clause, void *context) {
+  (void)context;
+  if (!clauses_can_compare(planner, clause))
+    return false;
+  put(planner, "~record_image_eq(");
+  for (int is_new = 0; is_new < 2; is_new++) {
+    bool is_first = true;
+    put(planner, is_new ? "),\n      ROW(" : "ROW(");
+    VECTOR_EACH (assignment, clause->assignments) {
+      const column_t *column = table_column(&planner->target, assignment->column);
+      put_separator(planner, &is_first, ", ");
+      put(planner, "CAST(");
+      if (is_new)
+        clauses_put_value(planner, assignment);
+      else
+        put(planner, "%t.%I", column->name);
+      put(planner, " AS %S)", column_cast_type(column));
+    }
+  }
+  put(planner, "))");
+  return true;
+}
+
+static bool has_bare_name(const part_t *part) {
+  VECTOR_EACH (mention, part->mentions)
+    if (mention->kind == MENTION_BARE)
+      return true;
+  return false;
+}
+
+/* The parts that the plan leaves out, or puts where the server is more lenient than in a MERGE. */
+static bool needs_check(const planner_t *planner, const part_t *part) {
+  bool never_matches = clauses_never_match(planner);
+  if (!part->clause && !part->is_returned) {
+    bool is_joined =
+        clauses_count(planner, MATCHED_CHANGES) > 0 && planner->target.kind != TABLE_VIEW;
+    bool is_used = clauses_count(planner, (clause_filter_t){ANY_MATCH, ~BIT(ACTION_NOTHING)}) > 0;
+    return !never_matches && (!is_used || (!is_joined && has_bare_name(part)));
+  }
+  if (part->clause &&
+      (clauses_count(planner, (clause_filter_t){BIT(part->scope), ~BIT(ACTION_NOTHING)}) == 0 ||
+       (part->scope == MATCHED && never_matches)))
+    return true;
+  if (part->assignment && part->clause->action == ACTION_UPDATE &&
+      planner->server.version >= 100000)
+    return false;
+  return expression_has_call(planner->tokens, part->range) ||
+         (part->scope == NOT_MATCHED_BY_SOURCE && !part->assignment && has_bare_name(part));
+}
+
+static void put_returned_rows(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  bool is_first = true;
+  put(planner, "SELECT %R\nFROM (", planner->merge->returning);
+  VECTOR_EACH (entry, shape->returning_entries) {
+    put_separator(planner, &is_first, " UNION ALL ");
+    put(planner, "SELECT * FROM %S", *entry);
+  }
+  if (is_first) {
+    put(planner, "SELECT ''::~text AS @verb, NULL::bigint AS @source_id");
+    carry_put_origins(planner, planner->target_carry, "%t.*", &(bool){false});
+    put(planner, " FROM %T WHERE false");
+  }
+  put(planner, ") AS @returned");
+  /* A FULL JOIN is never a nested loop, and a test in a CASE does not reduce it. */
+  if (shape->returns_source)
+    put(planner, "\nFULL JOIN %S AS %u ON @source_id = @id", format(planner, shape->source_rows));
+  put(planner, "\nWHERE CASE WHEN @verb IS NOT NULL THEN true END AND (SELECT n FROM #done) >= 0");
+}
+
+/* The INSERTs come first here so that BEFORE STATEMENT triggers fire in MERGE's order. Each then
+ * waits for #done. */
+static void put_count(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "SELECT ");
+  VECTOR_EACH (write, shape->inserts)
+    put(planner, "(SELECT ~count(*) FROM #%S) + ", write->name);
+  put(planner, "(SELECT n FROM #done) AS merged");
+}
+
+static bool returns_source(const planner_t *planner) {
+  VECTOR_EACH (part, planner->parts)
+    VECTOR_EACH (mention, part->mentions)
+      if (part->is_returned && mention->relation != RELATION_OF_TARGET)
+        return true;
+  return false;
+}
+
+/* Folding casts each value explicitly, which accepts more than an assignment does. */
+static void check_folded_types(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  VECTOR_EACH (clause, planner->clauses) {
+    if (clause->assignments.count == 0 || planner->merge->removes_duplicates)
+      continue;
+    asking_t asking;
+    cells_t cells;
+    range_t action = {EXPRESSION_FIND(planner->tokens, clause->all, "then") + 2, clause->all.to};
+    planner_begin_question(planner, &asking, ASK_COLUMNS, FACTS_CURRENT);
+    put_with(planner);
+    if (clause->action == ACTION_UPDATE) {
+      put(planner, clause->match == MATCHED ? "UPDATE %T %V FROM %V" : "UPDATE %T %V", action,
+          planner->merge->source);
+    } else {
+      bool is_first = true;
+      put(planner, "UPDATE %V AS @target SET ", planner->merge->target.body);
+      VECTOR_EACH (assignment, clause->assignments) {
+        put_separator(planner, &is_first, ", ");
+        bool is_typed = assignment->kind == VALUE_EXPRESSION &&
+                        !expression_is_untyped(planner->tokens, assignment->value);
+        put(planner, is_typed ? "%I = (SELECT %V FROM %V)" : "%I = DEFAULT", assignment->column,
+            assignment->value, planner->merge->source);
+      }
+    }
+    planner_end_question(planner, &asking, &cells);
+  }
+  planner_await_answers(planner);
+}
+
+void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
+  read_target(planner);
+  check_view(planner);
+  clauses_analyse(planner);
+  shape_t shape = {
+      .planner = planner,
+      .is_nested = entry != NULL,
+      .folds = planner->server.version < 100000 && planner->target.has_statement_triggers,
+      .returns = !range_is_empty(planner->merge->returning),
+      .returns_source = returns_source(planner),
+  };
+  /* RETURNING gives every row that is counted, so each must be written. */
+  planner->skips_unchanged &= !shape.returns && planner->target.kind <= TABLE_PLAIN;
+  read_columns(&shape);
+  if (shape.folds && shape.trusts_columns)
+    check_folded_types(&shape);
+  if (planner->skips_unchanged)
+    shape.judging.put_is_unchanged = put_is_unchanged;
+
+  put_shape_t put_shape = choose_shape(&shape);
+  list_writes(&shape, put_shape == shape_put_located);
+  if (put_shape != shape_put_one_row)
+    carry_for_postgres(planner);
+  put_shape(&shape);
+  write_put_inserts(&shape);
+  if (check_is_needed(planner, needs_check)) {
+    put(planner, ",\n#checked_but_never_run AS (\n");
+    check_put_query(planner, needs_check, NULL);
+    put(planner, "\n)");
+  }
+
+  put(planner, entry ? ",\n%V AS (\n" : "\n", entry ? entry->head : (range_t){0});
+  if (shape.returns)
+    put_returned_rows(&shape);
+  else
+    put_count(&shape);
+  put(planner, entry ? "\n)" : "");
+}

@@ -1,0 +1,39 @@
+/* What a server is, learnt from what it reports. */
+#ifndef REWRITE_PROFILE_H
+#define REWRITE_PROFILE_H
+
+#include "parser/skim.h"
+
+typedef enum {
+  SERVER_POSTGRES,
+  SERVER_REDSHIFT,
+  SERVER_GREENPLUM, /* or Cloudberry */
+  SERVER_YUGABYTE,
+  SERVER_COCKROACH,
+} server_kind_t;
+
+/* Zeroed, it has reported nothing yet. */
+typedef struct {
+  server_kind_t kind;
+  int version; /* as server_version_num, without the minor release: 90500, 140000 */
+  int build;   /* Redshift's N in 1.0.N; 0 if unknown */
+  encoding_t encoding;
+  bool has_standard_strings;
+  bool is_case_sensitive; /* Redshift's enable_case_sensitive_identifier */
+} profile_t;
+
+/* The names that profile_learn_parameter takes, for a caller that must ask by name. Ends in NULL.
+ */
+extern const char *const profile_parameters[];
+
+/* Takes a ParameterStatus. */
+void profile_learn_parameter(profile_t *server, span_t name, span_t value);
+
+/* Takes the result of version(), the only place where some forks name themselves. */
+void profile_learn_banner(profile_t *server, span_t banner);
+
+lexical_rules_t profile_lexical_rules(const profile_t *server);
+
+const char *profile_name(server_kind_t kind);
+
+#endif

@@ -1,0 +1,46 @@
+#include "rewrite/signal.h"
+
+static const sql_error_t errors[SIGNAL_COUNT] = {
+    [SIGNAL_HIT_TWICE] = {CARDINALITY_VIOLATION, "MERGE command cannot affect row a second time",
+                          "Ensure that not more than one source row matches any one target row.",
+                          NO_OFFSET},
+    [SIGNAL_ROW_SECURITY] = {INSUFFICIENT_PRIVILEGE,
+                             "target row violates row-level security policy (USING expression)",
+                             NULL, NO_OFFSET},
+    [SIGNAL_CONCURRENT_CHANGE] = {"40001", "could not serialize access due to concurrent update",
+                                  "The transaction might succeed if retried.", NO_OFFSET},
+    [SIGNAL_STALE_FACTS] = {FEATURE_NOT_SUPPORTED,
+                            "the target of MERGE was altered after the statement was planned",
+                            "Nothing was changed. Run the statement again.", NO_OFFSET},
+    [SIGNAL_ROWS_ALIKE] = {FEATURE_NOT_SUPPORTED,
+                           "MERGE would treat target rows differently that cannot be told apart",
+                           "Nothing was changed. This server has no row identifiers: give the rows "
+                           "a key, and join on it.",
+                           NO_OFFSET},
+    [SIGNAL_NULL_KEY] = {"23502", "null value in a key column of an append-only view", NULL,
+                         NO_OFFSET},
+    [SIGNAL_DUPLICATE_KEY] = {"23505", "duplicate key value in an append-only view",
+                              "Each key may have only one row after the MERGE.", NO_OFFSET},
+    [SIGNAL_OLD_SNAPSHOT] = {FEATURE_NOT_SUPPORTED,
+                             "MERGE into an append-only view needs READ COMMITTED isolation",
+                             "An older snapshot could hide the versions of another writer.",
+                             NO_OFFSET},
+};
+
+const sql_error_t *signal_error(signal_t signal) {
+  return &errors[signal];
+}
+
+signal_t signal_recognise(span_t sqlstate, span_t message, signal_t guarded) {
+  if (guarded && (span_is(sqlstate, "22012") || span_contains(message, " by zero")))
+    return guarded;
+  /* A guard's second way to fail, in Redshift's words. */
+  if (guarded && span_contains(message, "Invalid digit"))
+    return SIGNAL_ROWS_ALIKE;
+  if (!span_contains(message, SIGNAL_MARK))
+    return SIGNAL_NONE;
+  for (signal_t signal = SIGNAL_NONE + 1; signal < SIGNAL_COUNT; signal++)
+    if (span_contains(message, errors[signal].message))
+      return signal;
+  return SIGNAL_NONE;
+}

@@ -1,0 +1,72 @@
+/* Facts about a table, from the server's catalogs. */
+#ifndef REWRITE_TABLE_H
+#define REWRITE_TABLE_H
+
+#include "base/map.h"
+#include "parser/token.h"
+#include "rewrite/answer.h"
+
+typedef struct planner planner_t;
+
+typedef enum {
+  FACTS_REMEMBERED, /* perhaps out of date: good for choosing a plan that does not rely on them */
+  FACTS_CURRENT,    /* read for this statement */
+} freshness_t;
+
+typedef enum {
+  TABLE_MISSING,
+  TABLE_PLAIN,
+  TABLE_VIEW,
+  TABLE_EXTERNAL, /* Spectrum, or a foreign table */
+  TABLE_OTHER,
+} table_kind_t;
+
+typedef struct column column_t;
+
+typedef struct {
+  table_kind_t kind;
+  range_t written; /* its name in the client's text; empty for one that the client did not name */
+  span_t sql_name;
+  span_t schema, name;
+  span_t view_sql;
+  bool has_rules, had_rules; /* the catalog's own flag lags behind a DROP RULE */
+  bool has_children, has_parent, has_oids, is_owned;
+  bool has_triggers; /* foreign keys are enforced by them */
+  bool has_statement_triggers;
+  bool has_row_security;
+  bool instead_inserts, instead_updates, instead_deletes;
+  bool may_select, may_insert, may_update, may_delete; /* on the table as a whole */
+  bool may_lock_rows;
+
+  /* After column_read_all. */
+  VECTOR(column_t) columns;
+  map_t columns_by_name;
+  span_t column_signature;
+} table_t;
+
+/* Asks the planner's questions. Returns false if the answers have yet to come. */
+bool table_read(planner_t *planner, table_t *table, freshness_t freshness);
+
+/* A table known only by its name so far. */
+table_t table_named(planner_t *planner, range_t name);
+
+static inline column_t *table_column(const table_t *table, span_t name) {
+  return map_get(&table->columns_by_name, name);
+}
+
+static inline bool table_is_temporary(const table_t *table) {
+  return span_starts_with(table->schema, "pg_temp");
+}
+
+/* Appends the table's oid. */
+void table_put_oid(planner_t *planner, const table_t *table);
+
+/* Appends a test of the pg_class row `c`: whether a statement trigger would fire. */
+void table_put_statement_trigger_test(planner_t *planner);
+
+/* Appends FROM and WHERE for a question about the table: `c` is its pg_class row, and `joins` is a
+ * template for more. */
+void table_put_from(planner_t *planner, const table_t *table, const char *joins,
+                    question_t *question);
+
+#endif

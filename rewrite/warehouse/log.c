@@ -1,0 +1,246 @@
+/* A MERGE into an append-only view: the stage is checked, and one INSERT adds it to the log. */
+#include "rewrite/warehouse/stage.h"
+
+void log_open(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  append_only_t *view = POOL_NEW(planner->pool, append_only_t, 1);
+  *view =
+      append_only_read(&planner->plan->attempt, &planner->tokens->rules, planner->target.view_sql);
+  warehouse->log_view = view;
+  warehouse->log = (table_t){.sql_name = view->log, .schema = view->schema, .name = view->name};
+  warehouse->table = &warehouse->log;
+  table_read(planner, &warehouse->log, FACTS_REMEMBERED);
+  planner_await_answers(planner);
+  if (warehouse->log.kind == TABLE_MISSING)
+    planner_fail(planner, UNDEFINED_TABLE, NO_OFFSET, NULL,
+                 "the log of append-only view \"%.*s\" does not exist",
+                 SPAN_ARGS(planner->target.name));
+}
+
+/* Leaves the table with the columns that the view shows, as if it were the target. */
+void log_read_columns(warehouse_t *warehouse, freshness_t freshness) {
+  planner_t *planner = warehouse->planner;
+  table_t *log = &warehouse->log;
+  if (!column_read_all(planner, log, freshness))
+    return;
+  table_t whole = *log;
+  log->columns = (__typeof__(log->columns)){0};
+  log->columns_by_name = (map_t){0};
+  warehouse->log_columns.count = 0;
+  VECTOR_EACH (column, whole.columns) {
+    VECTOR_PUSH(planner->pool, warehouse->log_columns, column->name);
+    if (span_is(column->name, APPEND_ONLY_VERSION) || span_is(column->name, APPEND_ONLY_DELETED))
+      continue;
+    /* A new version would lose what the view does not show, and renumber an identity. */
+    if (!map_get(&warehouse->log_view->shown, column->name) || column->is_identity ||
+        column->is_generated)
+      planner_refuse(
+          planner,
+          "After adding a column to the log, run \"mergeproxy append-only setup\" again. "
+          "A log can have no identity or generated column.",
+          "column \"%.*s\" of the log does not suit append-only view \"%.*s\"",
+          SPAN_ARGS(column->name), SPAN_ARGS(planner->target.name));
+    column->index = log->columns.count;
+    VECTOR_PUSH(planner->pool, log->columns, *column);
+  }
+  VECTOR_EACH (column, log->columns)
+    map_put(&log->columns_by_name, planner->pool, column->name, column);
+  VECTOR_EACH (key, warehouse->log_view->keys)
+    if (!table_column(log, *key))
+      planner_fail(planner, UNDEFINED_COLUMN, NO_OFFSET, NULL, "the log has no key column \"%.*s\"",
+                   SPAN_ARGS(*key));
+}
+
+/* Inserts conflict with nothing, so a writer with an old snapshot would go unnoticed. On Redshift
+ * the UPDATE then fails; elsewhere only READ COMMITTED is taken. Neither lock needs the right to
+ * change the log, and neither holds up a reader. */
+void log_put_lock(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  const table_t *log = &warehouse->log;
+  if (planner_is_on_redshift(planner)) {
+    put(planner, "UPDATE %I.%I SET turn = turn + 1", log->schema,
+        format(planner, "%S" APPEND_ONLY_TURN_SUFFIX, log->name));
+    return;
+  }
+  put(planner, "SELECT ~pg_advisory_xact_lock(" APPEND_ONLY_LOCK_CLASS ", ");
+  table_put_oid(planner, log);
+  put(planner, "::~oid::integer) WHERE ");
+  put_signal_start(planner);
+  put(planner, "~current_setting('transaction_isolation') IN ('repeatable read', 'serializable')");
+  put_signal_end(planner, SIGNAL_OLD_SNAPSHOT);
+}
+
+typedef struct {
+  VECTOR(const outcome_t *) outcomes;
+  span_t test; /* that a row of the stage is for one of them */
+} selection_t;
+
+static selection_t select_outcomes(const warehouse_t *warehouse, unsigned actions) {
+  planner_t *planner = warehouse->planner;
+  selection_t selection = {0};
+  sql_t numbers = {.pool = planner->pool};
+  VECTOR_EACH (outcome, warehouse->outcomes) {
+    if (outcome->is_void || !(actions & BIT(outcome->clause->action)))
+      continue;
+    VECTOR_PUSH(planner->pool, selection.outcomes, outcome);
+    sql_put(&numbers, format(planner, numbers.text.count ? ", %d" : "%d", outcome->clause->number));
+  }
+  selection.test =
+      format(planner, numbers.text.count ? "@verdict IN (%S)" : "1 = 0", sql_span(&numbers));
+  return selection;
+}
+
+static span_t format_choice(const warehouse_t *warehouse, const selection_t *selection,
+                            const column_t *column) {
+  planner_t *planner = warehouse->planner;
+  sql_t *resume = planner->out;
+  sql_t text = {.pool = planner->pool};
+  planner->out = &text;
+  apply_put_choice(warehouse, selection->outcomes.items, selection->outcomes.count, column,
+                   (span_t){0});
+  planner->out = resume;
+  return sql_span(&text);
+}
+
+/* Starts a statement that fails with the signal if the query put after it gives a row. */
+static void begin_guard(planner_t *planner, signal_t signal, const char *summary) {
+  planner_add_step(planner, REPLY_QUIET, summary)->guards = signal;
+  put(planner, "SELECT 1 / CASE WHEN ~count(*) > 0 THEN 0 ELSE 1 END FROM (\n");
+}
+
+static void end_guard(planner_t *planner) {
+  put(planner, "\n) AS @faults");
+}
+
+static void put_keys(const warehouse_t *warehouse, const char *template) {
+  for (size_t i = 0; i < warehouse->log_view->keys.count; i++) {
+    put(warehouse->planner, i > 0 ? ", " : "");
+    put(warehouse->planner, template, (int)i);
+  }
+}
+
+static void add_repeat_guard(const warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  bool is_first = true;
+  begin_guard(planner, SIGNAL_HIT_TWICE, "Fail if a row is hit twice.");
+  put(planner, "SELECT 1 AS fault FROM %S WHERE NOT (", warehouse->stages.items[0]->name);
+  apply_put_verdict_in(warehouse, ALL_INSERTS);
+  put(planner, ") GROUP BY ");
+  VECTOR_EACH (identity, warehouse->identity) {
+    put_separator(planner, &is_first, ", ");
+    put(planner, "%S", identity->name);
+  }
+  put(planner, " HAVING ~count(*) > 1");
+  end_guard(planner);
+}
+
+/* A key may be held once: by a row that stays, or by a new version. */
+static void add_key_guards(const warehouse_t *warehouse, const selection_t *live) {
+  planner_t *planner = warehouse->planner;
+  span_t stage = warehouse->stages.items[0]->name;
+  const cells_t *keys = &warehouse->log_view->keys;
+  begin_guard(planner, SIGNAL_NULL_KEY, "Fail on a NULL key.");
+  put(planner, "SELECT 1 AS fault FROM %S WHERE %S AND (", stage, live->test);
+  for (size_t i = 0; i < keys->count; i++)
+    put(planner, i > 0 ? " OR %S IS NULL" : "%S IS NULL",
+        format_choice(warehouse, live, table_column(warehouse->table, keys->items[i])));
+  put(planner, ")");
+  end_guard(planner);
+
+  begin_guard(planner, SIGNAL_DUPLICATE_KEY, "Fail if a key would have two rows.");
+  put(planner, "SELECT 1 AS fault FROM (\nSELECT 1 AS holders");
+  for (size_t i = 0; i < keys->count; i++)
+    put(planner, ", %S AS @key_%d",
+        format_choice(warehouse, live, table_column(warehouse->table, keys->items[i])), (int)i);
+  put(planner, " FROM %S WHERE %S\nUNION ALL SELECT 1", stage, live->test);
+  VECTOR_EACH (key, *keys)
+    put(planner, ", %I", *key);
+  put(planner, " FROM %S", planner->target.sql_name);
+  if (warehouse->identity.count > 0) {
+    put(planner, "\nUNION ALL SELECT -1");
+    VECTOR_EACH (identity, warehouse->identity)
+      put(planner, ", %S", identity->name);
+    put(planner, " FROM %S WHERE %S", stage, select_outcomes(warehouse, CHANGES).test);
+  }
+  put(planner, "\n) AS @keys GROUP BY ");
+  put_keys(warehouse, "@key_%d");
+  put(planner, " HAVING ~sum(holders) > 1");
+  end_guard(planner);
+}
+
+static span_t old_key(const warehouse_t *warehouse, const column_t *column) {
+  VECTOR_EACH (identity, warehouse->identity)
+    if (identity->column == column)
+      return identity->name;
+  return (span_t){0};
+}
+
+/* A tombstone is numbered below this MERGE's live versions, so that one row may give up a key and
+ * another take it. */
+static void put_versions(const warehouse_t *warehouse, const selection_t *selection,
+                         bool are_tombstones) {
+  planner_t *planner = warehouse->planner;
+  bool is_first = true;
+  put(planner, "SELECT ");
+  VECTOR_EACH (name, warehouse->log_columns) {
+    const column_t *column = table_column(warehouse->table, *name);
+    put_separator(planner, &is_first, ", ");
+    if (span_is(*name, APPEND_ONLY_VERSION))
+      put(planner, "@newest + %d", are_tombstones ? 1 : 2);
+    else if (!column)
+      put(planner, are_tombstones ? "true" : "false");
+    else if (are_tombstones && old_key(warehouse, column).len > 0)
+      put(planner, "%S", old_key(warehouse, column));
+    else
+      put(planner, "%S", format_choice(warehouse, selection, column));
+  }
+  put(planner,
+      "\nFROM %S, (SELECT COALESCE(~max(" APPEND_ONLY_VERSION
+      "), 0) AS @newest FROM %S) AS @log\nWHERE %S",
+      warehouse->stages.items[0]->name, warehouse->log.sql_name, selection->test);
+  if (!are_tombstones)
+    return;
+  put(planner, " AND (%S", select_outcomes(warehouse, BIT(ACTION_DELETE)).test);
+  VECTOR_EACH (identity, warehouse->identity)
+    put(planner, " OR %S <> %S", identity->name,
+        format_choice(warehouse, selection, identity->column));
+  put(planner, ")");
+}
+
+static void add_insert(const warehouse_t *warehouse, const selection_t *live,
+                       const selection_t *replaced) {
+  planner_t *planner = warehouse->planner;
+  bool is_first = true;
+  planner_add_step(planner, REPLY_HIDDEN, "New versions, and tombstones for the keys given up.")
+      ->stands_alone = warehouse_is_external(warehouse);
+  put(planner, "INSERT INTO %S", warehouse->log.sql_name);
+  if (!warehouse_is_external(warehouse)) {
+    put(planner, " (");
+    VECTOR_EACH (name, warehouse->log_columns) {
+      put_separator(planner, &is_first, ", ");
+      put(planner, "%I", *name);
+    }
+    put(planner, ")");
+  }
+  put(planner, "\n");
+  if (live->outcomes.count > 0)
+    put_versions(warehouse, live, false);
+  put(planner, live->outcomes.count > 0 && replaced->outcomes.count > 0 ? "\nUNION ALL\n" : "");
+  if (replaced->outcomes.count > 0)
+    put_versions(warehouse, replaced, true);
+}
+
+void log_add_steps(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  selection_t live = select_outcomes(warehouse, BIT(ACTION_UPDATE) | BIT(ACTION_INSERT));
+  selection_t replaced = select_outcomes(warehouse, CHANGES);
+  if (warehouse->identity.count > 0)
+    add_repeat_guard(warehouse);
+  if (live.outcomes.count > 0)
+    add_key_guards(warehouse, &live);
+  /* The rows that REMOVE DUPLICATES drops are not counted. */
+  apply_add_count(warehouse, planner->merge->removes_duplicates ? format(planner, "@verdict <> 1")
+                                                                : SPAN("1 = 1"));
+  if (live.outcomes.count + replaced.outcomes.count > 0)
+    add_insert(warehouse, &live, &replaced);
+}

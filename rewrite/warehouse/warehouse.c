@@ -1,0 +1,264 @@
+#include "rewrite/warehouse/warehouse.h"
+
+#include "rewrite/check.h"
+#include "rewrite/source.h"
+#include "rewrite/warehouse/stage.h"
+
+static void refuse_what_needs_one_statement(planner_t *planner, bool is_append_only) {
+  const outline_t *outline = planner->outline;
+  const char *where = is_append_only ? "for an append-only view" : "on this server";
+  VECTOR_EACH (query, outline->with) {
+    if (query->merge)
+      planner_refuse(planner, NULL, "MERGE inside WITH is not supported %s", where);
+    if (RANGE_FIND(planner->tokens, query->body, "returning", "into", "set") != query->body.to ||
+        token_is(planner->tokens, query->body.from, "delete"))
+      planner_refuse(planner, NULL, "a data-modifying WITH before MERGE is not supported %s",
+                     where);
+  }
+  if (!range_is_empty(planner->merge->returning))
+    planner_refuse(planner, "Read the rows with a SELECT afterwards.",
+                   "MERGE with RETURNING is not supported %s", where);
+  if (outline->wrapper == WRAPPER_EXPLAIN)
+    planner_refuse(planner,
+                   "This MERGE runs as several statements. To see them, put "
+                   "/* mergeproxy: explain */ in it instead.",
+                   "EXPLAIN of this MERGE is not supported %s", where);
+}
+
+static void check_target(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  const table_t *target = &planner->target;
+  bool changes = clauses_count(planner, ALL_CHANGES) > 0 || planner->merge->removes_duplicates;
+  if (target->kind == TABLE_MISSING)
+    planner_fail(planner, UNDEFINED_TABLE, token_offset(planner->tokens, target->written.from),
+                 NULL, "relation \"%.*s\" does not exist", SPAN_ARGS(target->name));
+  if (warehouse_is_external(warehouse) && planner->request->purpose == PURPOSE_RUN &&
+      !planner->request->is_alone)
+    planner_fail(planner, ACTIVE_SQL_TRANSACTION, NO_OFFSET,
+                 "Redshift writes to an external table only outside a transaction. Send the MERGE "
+                 "on its own, with autocommit.",
+                 "MERGE into \"%.*s\" cannot run inside a transaction block",
+                 SPAN_ARGS(target->name));
+  if (warehouse->log_view)
+    return;
+  clauses_check_target(planner);
+  bool has_instead = target->instead_inserts || target->instead_updates || target->instead_deletes;
+  if (target->kind == TABLE_VIEW && (planner->server.version < 110000 || has_instead))
+    planner_refuse(planner, "MERGE into the table under it.",
+                   "cannot merge into view \"%.*s\" on this server", SPAN_ARGS(target->name));
+  /* UPDATE and DELETE would pass over a row that MERGE must fail on. */
+  if (changes && target->has_row_security)
+    planner_refuse(planner, "The warehouse plan cannot tell which rows a policy would hide.",
+                   "MERGE cannot change rows of \"%.*s\", which has row-level security",
+                   SPAN_ARGS(target->name));
+}
+
+static const assignment_t *first_update(const planner_t *planner) {
+  VECTOR_EACH (clause, planner->clauses)
+    if (clause->action == ACTION_UPDATE)
+      return &clause->assignments.items[0];
+  return NULL;
+}
+
+static bool needs_lock(const warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  const table_t *table = warehouse->table;
+  if (warehouse->log_view)
+    return !warehouse_is_external(warehouse);
+  bool may_lock =
+      table->may_delete ||
+      (table->may_update && (!planner_is_on_redshift(planner) || first_update(planner)));
+  /* One that only inserts can lose no update; it takes its turn if it may. */
+  if (clauses_count(planner, ALL_CHANGES) == 0 && !planner->merge->removes_duplicates)
+    return may_lock && table->kind != TABLE_EXTERNAL && !clauses_never_match(planner) &&
+           clauses_count(planner, ALL_INSERTS) > 0;
+  return true;
+}
+
+static void put_lock(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  range_t name = planner->merge->target.body;
+  bool locks_table = planner->request->options->lock == LOCK_TABLE;
+  if (warehouse->log_view) {
+    log_put_lock(warehouse);
+  } else if (!planner_is_on_redshift(planner)) {
+    span_t lock = format(planner, "LOCK TABLE %S IN %sEXCLUSIVE MODE", planner->target.sql_name,
+                         locks_table ? "ACCESS " : "");
+    /* LOCK is refused in the implicit transaction of the extended protocol, but not in a DO. */
+    put(planner, planner->request->is_in_block ? "%S" : "DO %L",
+        planner->request->is_in_block ? lock : format(planner, "BEGIN %S; END", lock));
+  } else if (locks_table) {
+    put(planner, "LOCK %V", name);
+  } else if (planner->target.may_delete || !first_update(planner)) {
+    /* Redshift's LOCK would block readers. A write takes the lock that keeps only writers out. */
+    put(planner, "DELETE FROM %V WHERE 1 = 0", name);
+  } else {
+    put(planner, "UPDATE %V SET %I = DEFAULT WHERE 1 = 0", name, first_update(planner)->column);
+  }
+}
+
+/* The lock comes first, so that neither the snapshot nor the facts can be older than it. */
+static void take_lock(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  if (planner->request->purpose == PURPOSE_SHOW) {
+    if (!warehouse_is_external(warehouse)) {
+      planner_add_step(planner, REPLY_QUIET, "Unless the client is in a transaction already.");
+      put(planner, "BEGIN");
+    }
+    if (needs_lock(warehouse)) {
+      planner_add_step(planner, REPLY_QUIET, "Keep other writers out.");
+      put_lock(warehouse);
+    }
+  } else if (needs_lock(warehouse)) {
+    asking_t asking;
+    cells_t cells;
+    planner_begin_question(planner, &asking, ASK_LOCK, FACTS_CURRENT);
+    put_lock(warehouse);
+    planner_end_question(planner, &asking, &cells);
+  }
+}
+
+/* The stage's statement has one scope for all clauses, and takes more than a MERGE would. */
+static bool needs_check(const planner_t *planner, const part_t *part) {
+  VECTOR_EACH (mention, part->mentions)
+    if (mention->kind == MENTION_BARE && (mention->is_in_subquery || !part->clause))
+      return true;
+  bool is_dropped =
+      part->clause &&
+      (clauses_count(planner, (clause_filter_t){BIT(part->scope), ~BIT(ACTION_NOTHING)}) == 0 ||
+       (part->scope == MATCHED && clauses_never_match(planner)));
+  return is_dropped || expression_has_call(planner->tokens, part->range) ||
+         clauses_count(planner, (clause_filter_t){ANY_MATCH, ~BIT(ACTION_NOTHING)}) == 0;
+}
+
+static void ask_for_check(planner_t *planner) {
+  if (!check_is_needed(planner, needs_check))
+    return;
+  asking_t asking;
+  cells_t cells;
+  planner_begin_question(planner, &asking, ASK_COLUMNS, FACTS_CURRENT);
+  put_with(planner);
+  check_put_query(planner, needs_check, NULL);
+  planner_end_question(planner, &asking, &cells);
+}
+
+static void ask_for_stages(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  asking_t asking;
+  planner_begin_question(planner, &asking, ASK_ROWS, FACTS_CURRENT);
+  put(planner, "SELECT relname FROM pg_catalog.pg_class WHERE relname >= '@s' AND relname < '@t'"
+               " AND ~pg_table_is_visible(oid)");
+  planner_end_question(planner, &asking, &warehouse->present_stages);
+}
+
+static bool has_bare_name(const planner_t *planner) {
+  VECTOR_EACH (part, planner->parts)
+    VECTOR_EACH (mention, part->mentions)
+      if (mention->kind == MENTION_BARE)
+        return true;
+  return false;
+}
+
+static void read_columns(warehouse_t *warehouse, freshness_t freshness) {
+  if (warehouse->log_view)
+    log_read_columns(warehouse, freshness);
+  else
+    column_read_all(warehouse->planner, warehouse->table, freshness);
+}
+
+/* Everything that the plan rests on is read in one round trip, under the lock. */
+static void read_current_facts(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  span_t view_sql = planner->target.view_sql;
+  take_lock(warehouse);
+  table_read(planner, &planner->target, FACTS_CURRENT);
+  read_columns(warehouse, FACTS_CURRENT);
+  if (has_bare_name(planner) || source_has_star(planner) || planner->merge->removes_duplicates)
+    source_describe(planner, FACTS_CURRENT);
+  clauses_read_volatility(planner);
+  ask_for_check(planner);
+  direct_ask_about_source(warehouse);
+  if (planner->request->may_have_stages)
+    ask_for_stages(warehouse);
+  planner_await_answers(planner);
+
+  if (!span_equal(view_sql, planner->target.view_sql) &&
+      (warehouse->log_view || append_only_is_view(&planner->target)))
+    attempt_raise(&planner->plan->attempt, *signal_error(SIGNAL_STALE_FACTS));
+  check_target(warehouse);
+}
+
+static bool is_any_part(const planner_t *planner, const part_t *part) {
+  (void)planner;
+  (void)part;
+  return true;
+}
+
+/* It is analysed as the MERGE would be, so the client learns the parameters' types and any error.
+ * Should it ever be run, from inside a function say, it fails rather than seem to succeed. */
+static void add_stand_in(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  read_columns(warehouse, FACTS_REMEMBERED);
+  if (source_has_star(planner))
+    source_describe(planner, FACTS_REMEMBERED);
+  planner_await_answers(planner);
+  if (!clauses_columns_are_known(planner, warehouse->table)) {
+    read_columns(warehouse, FACTS_CURRENT);
+    planner_await_answers(planner);
+  }
+  clauses_name_columns(planner, warehouse->table);
+  planner_add_step(planner, REPLY_QUIET, NULL)->takes_parameters = true;
+  put_with(planner);
+  put(planner, "SELECT 1 / ~count(*) FROM (\n");
+  check_put_query(planner, is_any_part, warehouse->table);
+  put(planner, "\n) AS @never_run");
+  planner->plan->is_stand_in = true;
+  planner->plan->is_reusable = true;
+}
+
+static void add_steps(warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  if (planner->merge->removes_duplicates)
+    source_spell_out_remove_duplicates(planner, warehouse->table);
+  clauses_name_columns(planner, warehouse->table);
+  warehouse->deletes_in_place = direct_can_delete(warehouse);
+  bool stages_nothing = warehouse->deletes_in_place || clauses_count(planner, ALL_CHANGES) == 0;
+  if (stages_nothing && !warehouse->log_view && direct_can_insert(warehouse)) {
+    direct_add_delete(warehouse);
+    direct_add_insert(warehouse);
+    return;
+  }
+  outcomes_lay_out(warehouse);
+  stage_add_steps(warehouse);
+  if (warehouse->log_view)
+    log_add_steps(warehouse);
+  else
+    apply_add_steps(warehouse);
+  stage_add_cleanup(warehouse);
+}
+
+void warehouse_plan(planner_t *planner, bool is_append_only) {
+  warehouse_t warehouse = {.planner = planner, .table = &planner->target};
+  planner->plan->kind = is_append_only ? PLAN_APPEND_ONLY : PLAN_WAREHOUSE;
+  refuse_what_needs_one_statement(planner, is_append_only);
+  /* A remembered fact may choose the lock, but must not be the reason for a refusal. */
+  if (!is_append_only && (planner->target.kind != TABLE_PLAIN || planner->target.has_rules ||
+                          planner->target.has_row_security))
+    table_read(planner, &planner->target, FACTS_CURRENT);
+  planner_await_answers(planner);
+  if (is_append_only)
+    log_open(&warehouse);
+  clauses_analyse(planner);
+  check_target(&warehouse);
+  if (planner->request->purpose == PURPOSE_PREPARE) {
+    add_stand_in(&warehouse);
+    return;
+  }
+  read_current_facts(&warehouse);
+  add_steps(&warehouse);
+  planner->plan->needs_transaction = !warehouse_is_external(&warehouse);
+  if (planner->request->purpose == PURPOSE_SHOW && planner->plan->needs_transaction) {
+    planner_add_step(planner, REPLY_QUIET, "Likewise.");
+    put(planner, "COMMIT");
+  }
+}
