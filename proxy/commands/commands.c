@@ -25,3 +25,13 @@ PGconn *command_connect(const settings_t *settings) {
   PQfinish(connection);
   return NULL;
 }
+
+profile_t command_learn_server(const PGconn *connection) {
+  profile_t server = {0};
+  for (const char *const *name = profile_parameters; *name; name++) {
+    const char *value = PQparameterStatus(connection, *name);
+    if (value)
+      profile_learn_parameter(&server, span_of(*name), span_of(value));
+  }
+  return server;
+}

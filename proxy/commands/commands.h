@@ -7,6 +7,7 @@
 #include <libpq-fe.h>
 
 #include "conf/settings.h"
+#include "rewrite/profile.h"
 
 /* Beside EXIT_SUCCESS and EXIT_FAILURE: a wrong flag, operand or setting. */
 enum { EXIT_USAGE = 2 };
@@ -39,6 +40,7 @@ typedef struct {
 } command_t;
 
 extern const command_t serve_command;
+extern const command_t rewrite_command;
 
 /* Serving first, and NULL last. */
 extern const command_t *const command_table[];
@@ -49,5 +51,8 @@ void command_error(const char *format, ...) __attribute__((format(printf, 1, 2))
 /* Logs in to the backend through libpq, at the address and under the TLS rules that the relay would
  * use. Returns NULL, having printed why, if that fails. The caller calls PQfinish. */
 PGconn *command_connect(const settings_t *settings);
+
+/* What the server has reported of itself on this connection. */
+profile_t command_learn_server(const PGconn *connection);
 
 #endif

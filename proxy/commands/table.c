@@ -2,5 +2,6 @@
 
 const command_t *const command_table[] = {
     &serve_command,
+    &rewrite_command,
     NULL,
 };

@@ -1,0 +1,169 @@
+/* Errors and notices about generated SQL, put in the terms of what the client wrote. */
+#include "proxy/session/internal.h"
+
+#define ABORTED_TRANSACTION "25P02"
+#define SYNTAX_ERROR_AT "syntax error at or near"
+
+static const script_t *script_of(const handling_t *handling) {
+  return handling && handling->planned ? &handling->planned->request->script : NULL;
+}
+
+static void put_field(buf_t *out, char code, span_t value) {
+  buf_append_byte(out, code);
+  wire_put_string(out, value);
+}
+
+static void put_position(buf_t *out, const script_t *script, size_t offset) {
+  if (!script || offset > script->text.len)
+    return;
+  buf_printf(out, "P%zu",
+             1 + encoding_count(script->rules.encoding, span_slice(script->text, 0, offset)));
+  buf_append_byte(out, '\0');
+}
+
+static void send_error(session_t *session, const sql_error_t *error, const script_t *script) {
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, 'E');
+  put_field(&out, 'S', SPAN("ERROR"));
+  put_field(&out, 'V', SPAN("ERROR"));
+  put_field(&out, 'C', span_of(error->sqlstate));
+  put_field(&out, 'M', span_of(error->message));
+  if (error->hint)
+    put_field(&out, 'H', span_of(error->hint));
+  put_position(&out, script, error->offset);
+  buf_append_byte(&out, '\0');
+  wire_end(&out, mark);
+  send_to_client(session, &out);
+}
+
+/* In a failed transaction the server reads a statement, and then declines to look further. */
+static bool is_refusal(const handling_t *handling, span_t body) {
+  if (!handling || !handling->refusal)
+    return false;
+  span_t message = span_of(handling->refusal->message);
+  if (span_is(wire_error_field(body, 'C'), ABORTED_TRANSACTION))
+    return span_starts_with(message, "syntax error") || span_starts_with(message, "unterminated");
+  return span_contains(wire_error_field(body, 'M'), strrchr(FAILING_SQL, ' ') + 1);
+}
+
+/* A syntax error quotes a token, which may be a literal and so must stay out of the log. */
+static const char *cause_of(const sql_error_t *refusal) {
+  return span_starts_with(span_of(refusal->message), "syntax error") ? "syntax error"
+                                                                     : refusal->message;
+}
+
+/* A stage's column is named mp__3_qty for qty, and a generated relation may qualify a column. */
+static void put_without_generated_names(buf_t *out, span_t text) {
+  const size_t prefix = sizeof GENERATED_PREFIX - 1;
+  for (const char *found;
+       text.len > 0 && (found = memmem(text.base, text.len, GENERATED_PREFIX, prefix));) {
+    size_t start = (size_t)(found - text.base);
+    size_t end = start + prefix;
+    while (end < text.len && text.base[end] >= '0' && text.base[end] <= '9')
+      end++;
+    bool is_numbered = end > start + prefix;
+    while (!is_numbered && end < text.len && !strchr(" .\"',)", text.base[end]))
+      end++;
+    bool qualifies = is_numbered || (end < text.len && text.base[end] == '.');
+    buf_append(out, span_slice(text, 0, start));
+    buf_append(out, qualifies ? SPAN("") : SPAN("MERGE"));
+    text = span_after(text, end < text.len ? end + qualifies : end);
+  }
+  buf_append(out, text);
+}
+
+typedef struct {
+  size_t offset; /* in the client's text, or NO_OFFSET */
+  span_t token;  /* set if the server stumbled on generated text: what the client has there */
+} place_of_error_t;
+
+static place_of_error_t locate(const handling_t *handling, span_t body) {
+  const script_t *script = script_of(handling);
+  span_t digits = wire_error_field(body, 'P');
+  size_t position = 0;
+  for (size_t i = 0; i < digits.len && position < SIZE_MAX / 16; i++)
+    position = position * 10 + (size_t)(digits.base[i] & 0xF);
+  if (position == 0)
+    return (place_of_error_t){NO_OFFSET, {0}};
+
+  bool is_generated;
+  size_t at = encoding_skip(script->rules.encoding, sql_span(handling->sql), position - 1);
+  size_t offset = sql_origin_of(handling->sql, at, &is_generated);
+  if (!is_generated)
+    return (place_of_error_t){offset, {0}};
+  if (offset > script->text.len)
+    return (place_of_error_t){NO_OFFSET, {0}};
+  /* An expression broke off, and ran into what the plan put after it. */
+  if (span_starts_with(wire_error_field(body, 'M'), "syntax error")) {
+    lexeme_t next = skim_next_code(&script->rules, script->text, offset);
+    return (place_of_error_t){next.start, span_slice(script->text, next.start, next.end)};
+  }
+  /* Otherwise the fault is in the expression that the generated text leads up to. */
+  return (place_of_error_t){sql_origin_after(handling->sql, at), {0}};
+}
+
+static void put_message(buf_t *out, span_t message, place_of_error_t place) {
+  buf_append_byte(out, 'M');
+  if (place.token.base && place.token.len == 0)
+    buf_append(out, SPAN("syntax error at end of input"));
+  else if (place.token.base)
+    buf_printf(out, SYNTAX_ERROR_AT " \"%.*s\"", SPAN_ARGS(place.token));
+  else
+    put_without_generated_names(out, message);
+  buf_append_byte(out, '\0');
+}
+
+static void send_translated(session_t *session, const message_t *message,
+                            const handling_t *handling) {
+  place_of_error_t place = locate(handling, message_body(message));
+  wire_reader_t reader = {.rest = message_body(message)};
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, message->type);
+  for (char code; (code = wire_read_byte(&reader)) != '\0';) {
+    span_t value = wire_read_string(&reader);
+    bool is_about_step = handling->reply == REPLY_QUIET && handling->is_own && strchr("Wqp", code);
+    if (code == 'M')
+      put_message(&out, value, place);
+    else if (code == 'P')
+      put_position(&out, script_of(handling), place.offset);
+    else if (!is_about_step && !span_contains(value, GENERATED_PREFIX))
+      put_field(&out, code, value);
+  }
+  buf_append_byte(&out, '\0');
+  wire_end(&out, mark);
+  send_to_client(session, &out);
+}
+
+/* These say that a table is not what it was taken to be. */
+static bool casts_doubt_on_facts(span_t sqlstate) {
+  return span_starts_with(sqlstate, "42") || span_starts_with(sqlstate, "0A") ||
+         span_starts_with(sqlstate, "55");
+}
+
+fate_t errors_translate(session_t *session, const message_t *message, const handling_t *handling) {
+  span_t body = message_body(message);
+  if (body.len < message->body_len || (!handling && !session->has_rewritten))
+    return MESSAGE_PASS;
+  span_t sqlstate = wire_error_field(body, 'C');
+  const sql_error_t *replacement = NULL;
+  if (message->type == 'E') {
+    signal_t signal = signal_recognise(sqlstate, wire_error_field(body, 'M'),
+                                       handling ? handling->guards : SIGNAL_NONE);
+    bool is_refused = is_refusal(handling, body);
+    replacement = is_refused ? handling->refusal : signal ? signal_error(signal) : NULL;
+    sqlstate = replacement ? span_of(replacement->sqlstate) : sqlstate;
+    if (handling)
+      replies_report(session, handling, is_refused ? MERGE_REFUSED : MERGE_FAILED, sqlstate,
+                     is_refused ? cause_of(replacement) : NULL);
+    if (casts_doubt_on_facts(sqlstate) && (handling || signal))
+      session_forget(session);
+  }
+
+  if (replacement)
+    send_error(session, replacement, script_of(handling));
+  else if (handling && handling->sql)
+    send_translated(session, message, handling);
+  else
+    return MESSAGE_PASS;
+  return MESSAGE_DROP;
+}

@@ -1,0 +1,88 @@
+#include "proxy/session/expect.h"
+
+#include <stdlib.h>
+
+/* A ring of the first size is kept, so that ordinary SQL allocates nothing. */
+enum { FIRST_CAPACITY = 8, LARGEST_KEPT = 64 };
+
+handling_t *handling_new(const handling_t *model) {
+  handling_t *handling = malloc(sizeof *handling);
+  if (!handling)
+    return NULL;
+  *handling = *model;
+  planned_share(handling->planned);
+  prepared_share(handling->subject);
+  return handling;
+}
+
+void handling_free(handling_t *handling, registry_t *registry, bool has_happened) {
+  if (!handling)
+    return;
+  if (handling->change)
+    registry_settle(registry, handling->change, has_happened);
+  prepared_release(handling->subject);
+  planned_release(handling->planned);
+  answer_release(handling->answer);
+  free(handling);
+}
+
+static expectation_t *at(const expectations_t *queue, uint32_t index) {
+  return &queue->items[(queue->first + index) & (queue->capacity - 1)];
+}
+
+static bool grow(expectations_t *queue) {
+  uint32_t capacity = queue->capacity ? 2 * queue->capacity : FIRST_CAPACITY;
+  expectation_t *items = capacity > queue->capacity ? calloc(capacity, sizeof *items) : NULL;
+  if (!items)
+    return false;
+  for (uint32_t i = 0; i < queue->count; i++)
+    items[i] = *at(queue, i);
+  free(queue->items);
+  queue->items = items;
+  queue->capacity = capacity;
+  queue->first = 0;
+  return true;
+}
+
+bool expect_push(expectations_t *queue, expected_t kind, handling_t *handling) {
+  if (queue->count == queue->capacity && !grow(queue))
+    return false;
+  *at(queue, queue->count++) = (expectation_t){kind, handling};
+  queue->ready_count += kind >= EXPECT_QUERY_END;
+  return true;
+}
+
+void expect_pop(expectations_t *queue, registry_t *registry, bool has_happened) {
+  do {
+    expectation_t head = *at(queue, 0);
+    queue->first = (queue->first + 1) & (queue->capacity - 1);
+    queue->count--;
+    queue->ready_count -= head.kind >= EXPECT_QUERY_END;
+    handling_free(head.handling, registry, has_happened);
+  } while (queue->count > 0 && at(queue, 0)->kind <= EXPECT_COPY_END);
+
+  if (queue->count == 0 && queue->capacity > LARGEST_KEPT) {
+    free(queue->items);
+    *queue = (expectations_t){0};
+  }
+}
+
+bool expect_enter_copy(expectations_t *queue) {
+  for (uint32_t i = 1; i < queue->count; i++) {
+    expectation_t *later = at(queue, i);
+    bool ends_copy = later->kind == EXPECT_COPY_END;
+    queue->ready_count -= later->kind == EXPECT_SYNC;
+    if (ends_copy || later->kind == EXPECT_SYNC)
+      later->kind = EXPECT_NOTHING;
+    if (ends_copy)
+      return false;
+  }
+  return true;
+}
+
+void expect_free(expectations_t *queue, registry_t *registry) {
+  while (queue->count > 0)
+    expect_pop(queue, registry, false);
+  free(queue->items);
+  *queue = (expectations_t){0};
+}

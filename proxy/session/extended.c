@@ -1,0 +1,455 @@
+/* MERGE in the extended protocol.
+ *
+ * A plan of one statement is parsed under the client's own name, and its Bind and Execute go
+ * through with little change. For a plan of several, a stand-in is parsed and bound instead, so
+ * that the server still judges names, parameters and lifetimes; the steps are planned and sent at
+ * the Execute. No Sync is added among them, so they share the client's transaction, explicit or
+ * implicit. */
+#include "proxy/session/job.h"
+
+static const job_kind_t bind_job;
+static const job_kind_t execute_job;
+
+static bool is_prepare(const statement_t *statement) {
+  return statement->kind == STATEMENT_MERGE && statement->outline->wrapper == WRAPPER_PREPARE;
+}
+
+/* What runs when a statement or a portal is executed. */
+typedef struct {
+  planned_t *planned; /* NULL if it is nothing of the proxy's */
+  reply_t reply;
+  bool is_stand_in;
+  prepared_t *callee; /* if it is an EXECUTE */
+} runnable_t;
+
+static runnable_t runnable(const session_t *session, const prepared_t *prepared,
+                           planned_t *planned) {
+  runnable_t found = {.planned = planned};
+  const statement_t *statement = prepared->statement;
+  if (statement->kind == STATEMENT_EXECUTE) {
+    found.callee = registry_find(&session->registry, statement->prepared);
+    found.planned = found.callee ? found.callee->planned : NULL;
+    prepared = found.callee;
+  }
+  /* A PREPARE that is itself prepared by Parse only prepares. */
+  if (!found.planned || (is_prepare(prepared->statement) && !prepared->is_from_sql))
+    return (runnable_t){0};
+  const plan_t *plan = &found.planned->plan;
+  found.is_stand_in = plan->is_stand_in;
+  if (!statement->is_explained || statement->kind != STATEMENT_EXECUTE)
+    found.reply = prepared->is_from_sql ? plan->executed_reply : plan->steps.items[0].reply;
+  return found;
+}
+
+static handling_t handling_for(const session_t *session, runnable_t what) {
+  if (!what.planned)
+    return (handling_t){0};
+  const plan_t *plan = &what.planned->plan;
+  bool has_client_text = !what.callee && plan->kind != PLAN_AS_IS;
+  return (handling_t){.reply = what.reply,
+                      .planned = what.planned,
+                      .sql = has_client_text ? &plan->steps.items[0].sql : NULL,
+                      .plan = plan->kind,
+                      .target = plan->target,
+                      .started = session->hooks->now()};
+}
+
+/* A change from an earlier batch may have failed without this message being skipped. */
+static bool is_in_doubt(const session_t *session, span_t name) {
+  const prepared_t *latest = registry_latest(&session->registry, name);
+  return latest && (!latest->is_confirmed || (latest->planned && latest->digest == 0)) &&
+         latest->batch != session->batch.number && session->expected.count > 0;
+}
+
+static bool has_lock(const plan_t *plan) {
+  return plan->questions.count > 0 && plan->questions.items[0].kind == ASK_LOCK;
+}
+
+/* Returns true if there is a plan to act on. Questions that can have a transaction to themselves
+ * get one, so that they do not fix the snapshot of the client's. */
+static bool has_plan(session_t *session, job_t *job) {
+  if (job->refusal) {
+    handling_t handling = job_handling(job, NULL);
+    handling.is_own = true;
+    send_description(session, SPAN(FAILING_SQL), (span_t){0}, &handling);
+    session->batch.is_open = true;
+    job_end(session);
+    return false;
+  }
+  if (!job->planned || job->planned->plan.questions.count == 0)
+    return true;
+  bool ends_with_sync = !session->batch.is_open && !has_lock(&job->planned->plan);
+  session->batch.is_open |= !ends_with_sync;
+  job_ask(session, job, ends_with_sync);
+  return false;
+}
+
+static void wind_up(session_t *session, job_t *job) {
+  (void)job;
+  if (session->skipping == SKIP_NONE)
+    session->skipping = SKIP_BY_PROXY;
+  session->batch.is_open = true;
+  job_end(session);
+}
+
+static void plan_to_prepare(const session_t *session, job_t *job, const statement_t *statement) {
+  job_plan(session, job, job->request,
+           (plan_request_t){.statement = statement,
+                            .purpose = PURPOSE_PREPARE,
+                            .parameter_types = job->request->fields.parameter_types});
+}
+
+static void think_of_parse(session_t *session, job_t *job) {
+  if (!job_parse(session, job))
+    return;
+  /* Several statements are an error, which the server gives. */
+  const statement_t *statement = request_statement(job->request);
+  job->is_of_no_concern = job->request->script.statements.count != 1;
+  if (!job->is_of_no_concern && statement->kind < STATEMENT_PREPARE) {
+    plan_to_prepare(session, job, statement);
+    job->is_of_no_concern = job->planned && !job->refusal &&
+                            job->planned->plan.questions.count == 0 &&
+                            job->planned->plan.steps.count == 0;
+  }
+}
+
+static span_t sql_to_prepare(const job_t *job) {
+  if (!job->planned || job->planned->plan.kind == PLAN_AS_IS)
+    return job->request->fields.text;
+  return sql_span(&job->planned->plan.steps.items[0].sql);
+}
+
+static handling_t handling_of_parse(const job_t *job) {
+  if (!job->planned || job->planned->plan.kind == PLAN_AS_IS)
+    return (handling_t){0};
+  handling_t handling = job_handling(job, &job->planned->plan.steps.items[0]);
+  handling.mutes_notices = false;
+  return handling;
+}
+
+static void act_on_parse(session_t *session, job_t *job) {
+  if (job->is_of_no_concern) {
+    job_pass_message(session, job);
+    return;
+  }
+  if (!has_plan(session, job))
+    return;
+  const request_fields_t *fields = &job->request->fields;
+  handling_t handling = handling_of_parse(job);
+  handling.change = job_register(session, fields->name, job->request,
+                                 request_statement(job->request), job->planned);
+  if (!handling.change)
+    session_fail_for_memory(session);
+  if (job->planned)
+    job_note_plan(session, &job->planned->plan);
+  send_parse(session, fields->name, sql_to_prepare(job), fields->parameter_types, &handling);
+  session->batch.is_open = true;
+  job_end(session);
+}
+
+const job_kind_t parse_job = {think_of_parse, act_on_parse, wind_up};
+
+typedef struct {
+  span_t portal, statement;
+  span_t parameters; /* formats and values */
+  bool is_whole;
+} bind_t;
+
+static bind_t read_bind(span_t body) {
+  wire_reader_t reader = {.rest = body};
+  bind_t bind = {.portal = wire_read_string(&reader)};
+  bind.statement = wire_read_string(&reader);
+  span_t rest = reader.rest;
+  wire_read_bytes(&reader, wire_read_u16(&reader) * sizeof(uint16_t));
+  for (uint16_t count = wire_read_u16(&reader); count > 0 && !reader.overrun; count--) {
+    uint32_t len = wire_read_u32(&reader);
+    wire_read_bytes(&reader, len == UINT32_MAX ? 0 : len);
+  }
+  if (!reader.overrun)
+    bind.parameters = span_slice(rest, 0, rest.len - reader.rest.len);
+  wire_read_bytes(&reader, wire_read_u16(&reader) * sizeof(uint16_t));
+  bind.is_whole = !reader.overrun && reader.rest.len == 0;
+  return bind;
+}
+
+/* The count must come as text, whatever formats the client asks for the rows that it will not get.
+ */
+static void send_bind(session_t *session, prepared_t *prepared, span_t body) {
+  bind_t bind = read_bind(body);
+  runnable_t what = runnable(session, prepared, prepared->planned);
+  portal_t *portal = registry_open_portal(&session->registry, bind.portal, prepared);
+  if (portal && what.is_stand_in)
+    buf_append(&portal->parameters, bind.parameters);
+  if (!portal || portal->parameters.failed) {
+    session_fail_for_memory(session);
+    return;
+  }
+  handling_t handling = handling_for(session, what);
+  if (what.is_stand_in && !what.callee && buf_len(&prepared->parameter_types) == 0) {
+    handling_t learning = handling;
+    learning.is_own = true;
+    learning.subject = prepared;
+    send_describe(session, 'S', bind.statement, &learning);
+  }
+  bool hides_rows = what.reply > REPLY_SHOW && bind.is_whole;
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, 'B');
+  buf_append(&out, hides_rows ? span_slice(body, 0,
+                                           (size_t)(bind.parameters.base - body.base) +
+                                               bind.parameters.len)
+                              : body);
+  if (hides_rows)
+    wire_put_u16(&out, 0);
+  wire_end(&out, mark);
+  send_to_server(session, &out);
+  send_expect(session, EXPECT_BIND, &handling);
+  prepared->has_been_bound = session->batch.is_open = true;
+}
+
+static void think_of_bind(session_t *session, job_t *job) {
+  plan_to_prepare(session, job, job->prepared->statement);
+}
+
+/* If the facts now call for other SQL, the statement is replaced under the client's name. */
+static void act_on_bind(session_t *session, job_t *job) {
+  if (!has_plan(session, job))
+    return;
+  prepared_t *prepared = job->prepared;
+  span_t body = buf_span(&job->message);
+  uint64_t digest = sql_digest(sql_span(&job->planned->plan.steps.items[0].sql));
+  if (digest != prepared->digest) {
+    span_t name = read_bind(body).statement;
+    handling_t handling = handling_of_parse(job);
+    handling.is_own = true;
+    send_close(session, 'S', name, &handling);
+    handling.subject = prepared;
+    handling.digest = digest;
+    send_parse(session, name, sql_to_prepare(job), job->request->fields.parameter_types, &handling);
+    prepared->digest = 0;
+    prepared->batch = session->batch.number;
+    job_note_plan(session, &job->planned->plan);
+  }
+  planned_release(prepared->planned);
+  prepared->planned = planned_share(job->planned);
+  prepared->epoch = session->epoch;
+  send_bind(session, prepared, body);
+  job_end(session);
+}
+
+static const job_kind_t bind_job = {think_of_bind, act_on_bind, wind_up};
+
+static void start_job(session_t *session, const job_kind_t *kind, prepared_t *prepared,
+                      span_t body) {
+  job_t *job = job_new(session, kind, prepared->request);
+  if (!job)
+    return;
+  job->prepared = prepared_share(prepared);
+  buf_append(&job->message, body);
+  job->is_out_of_memory |= job->message.failed;
+  job_resume(session);
+}
+
+static fate_t pass(session_t *session, expected_t kind, const handling_t *handling) {
+  send_expect(session, kind, handling);
+  session->batch.is_open = true;
+  return MESSAGE_PASS;
+}
+
+fate_t extended_take_bind(session_t *session, const message_t *message) {
+  span_t body = message_body(message);
+  if (body.len == 0)
+    return pass(session, EXPECT_BIND, NULL);
+  wire_reader_t reader = {.rest = body};
+  span_t portal = wire_read_string(&reader);
+  span_t name = wire_read_string(&reader);
+  if (reader.overrun && body.len < message->body_len)
+    return MESSAGE_WHOLE;
+  if (is_in_doubt(session, name))
+    return requests_await_quiet(session);
+  prepared_t *prepared = reader.overrun ? NULL : registry_find(&session->registry, name);
+  if (!prepared) {
+    registry_close_portal(&session->registry, portal);
+    return pass(session, EXPECT_BIND, NULL);
+  }
+  if (body.len < message->body_len)
+    return MESSAGE_WHOLE;
+  if (prepared->is_from_sql || is_prepare(prepared->statement) ||
+      !job_plan_is_stale(prepared, session->epoch, session->batch.number))
+    send_bind(session, prepared, body);
+  else
+    start_job(session, &bind_job, prepared, body);
+  return MESSAGE_DROP;
+}
+
+fate_t extended_take_describe(session_t *session, const message_t *message) {
+  wire_reader_t reader = {.rest = message_body(message)};
+  char what = wire_read_byte(&reader);
+  span_t name = wire_read_string(&reader);
+  if (reader.overrun)
+    return pass(session, EXPECT_DESCRIBE, NULL);
+  if (what == 'S' && is_in_doubt(session, name))
+    return requests_await_quiet(session);
+  const portal_t *portal = what == 'P' ? registry_find_portal(&session->registry, name) : NULL;
+  const prepared_t *prepared = what == 'S' ? registry_find(&session->registry, name)
+                               : portal    ? portal->prepared
+                                           : NULL;
+  if (!prepared)
+    return pass(session, EXPECT_DESCRIBE, NULL);
+  handling_t handling = handling_for(
+      session, runnable(session, prepared, portal ? portal->planned : prepared->planned));
+  handling.plan = PLAN_AS_IS;
+  return pass(session, EXPECT_DESCRIBE, &handling);
+}
+
+fate_t extended_take_close(session_t *session, const message_t *message) {
+  wire_reader_t reader = {.rest = message_body(message)};
+  char what = wire_read_byte(&reader);
+  span_t name = wire_read_string(&reader);
+  handling_t handling = {0};
+  if (!reader.overrun && what == 'P')
+    registry_close_portal(&session->registry, name);
+  else if (!reader.overrun && what == 'S')
+    handling.change = requests_disown(session, name);
+  return pass(session, EXPECT_CLOSE, handling.change ? &handling : NULL);
+}
+
+static portal_t *portal_of(const session_t *session, const job_t *job) {
+  return registry_find_portal(&session->registry,
+                              wire_read_string(&(wire_reader_t){.rest = buf_span(&job->message)}));
+}
+
+static void think_of_execute(session_t *session, job_t *job) {
+  static const sql_error_t has_run = {OBJECT_NOT_IN_PREREQUISITE_STATE,
+                                      "portal cannot be run again", NULL, NO_OFFSET};
+  const portal_t *portal = portal_of(session, job);
+  const prepared_t *callee = runnable(session, job->prepared, portal->planned).callee;
+  if (job->next_step > 0)
+    return;
+  if (portal->has_run)
+    job_refuse(job, &has_run);
+  else if (callee)
+    job_plan_execute(session, job, callee, job->request, job->prepared->statement);
+  else
+    job_plan(session, job, job->request,
+             (plan_request_t){.statement = job->prepared->statement,
+                              .parameter_types = job->request->fields.parameter_types,
+                              .is_alone = job->is_alone,
+                              .is_in_block = job->is_in_block});
+}
+
+static void send_step(session_t *session, const job_t *job, const portal_t *portal,
+                      const step_t *step) {
+  const plan_t *plan = &job->planned->plan;
+  handling_t handling = job_handling(job, step);
+  handling.ends_merge = step == &plan->steps.items[plan->steps.count - 1];
+  handling.belongs_to_job = job->has_barrier;
+  span_t types = buf_span(&job->prepared->parameter_types);
+  if (step->takes_parameters && types.len >= sizeof(uint16_t))
+    send_statement(session, sql_span(&step->sql), span_after(types, sizeof(uint16_t)),
+                   buf_span(&portal->parameters), &handling);
+  else
+    send_statement(session, sql_span(&step->sql), (span_t){0}, (span_t){0}, &handling);
+}
+
+/* The server says whether the portal is still there. */
+static void check_portal(session_t *session, const job_t *job) {
+  span_t name = wire_read_string(&(wire_reader_t){.rest = buf_span(&job->message)});
+  send_describe(
+      session, 'P', name,
+      &(handling_t){.reply = REPLY_QUIET, .is_own = true, .belongs_to_job = job->has_barrier});
+}
+
+static void act_on_execute(session_t *session, job_t *job) {
+  if (job->refusal)
+    check_portal(session, job);
+  if (!has_plan(session, job))
+    return;
+  if (job->next_step == 0 && buf_len(&job->prepared->parameter_types) == 0 &&
+      session->expected.count > 0) {
+    send_flush(session); /* for the description of the parameters */
+    return;
+  }
+  portal_t *portal = portal_of(session, job);
+  const plan_t *plan = &job->planned->plan;
+  if (job->next_step == 0) {
+    VECTOR_EACH (step, plan->steps)
+      job->has_barrier |= step->stands_alone;
+    check_portal(session, job);
+    if (job->prepared->statement->kind == STATEMENT_EXECUTE)
+      send_close(session, 'S', SPAN(EXECUTED_STEP), &(handling_t){.is_own = true});
+    job_note_plan(session, plan);
+    portal->has_run = session->batch.is_open = session->batch.has_run = true;
+    job->next_step = 1;
+  }
+  /* `next_step` counts from 1. A step that stands alone has a Sync on either side. */
+  for (bool is_first = job->is_after_barrier; job->next_step <= plan->steps.count;
+       is_first = false) {
+    const step_t *step = &plan->steps.items[job->next_step - 1];
+    job->is_after_barrier =
+        !is_first && (step->stands_alone || (job->next_step > 1 && step[-1].stands_alone));
+    if (job->is_after_barrier) {
+      send_own_sync(session);
+      return;
+    }
+    job->has_barrier &= job->next_step < plan->steps.count;
+    send_step(session, job, portal, step);
+    job->next_step++;
+  }
+  job_end(session);
+}
+
+static const job_kind_t execute_job = {think_of_execute, act_on_execute, wind_up};
+
+/* SQL that prepares or deallocates a statement has its effect when it is executed. */
+static prepared_t *change_by(session_t *session, const portal_t *portal) {
+  const prepared_t *prepared = portal->prepared;
+  const statement_t *statement = prepared->statement;
+  if (prepared->is_from_sql || portal->has_run)
+    return NULL;
+  if (statement->kind == STATEMENT_PREPARE || statement->kind == STATEMENT_DEALLOCATE)
+    return requests_disown(session, statement->prepared);
+  if (!is_prepare(statement))
+    return NULL;
+  prepared_t *change =
+      job_register(session, statement->prepared, prepared->request, statement, portal->planned);
+  if (change)
+    change->is_from_sql = true;
+  else
+    session_fail_for_memory(session);
+  return change;
+}
+
+fate_t extended_take_execute(session_t *session, const message_t *message) {
+  wire_reader_t reader = {.rest = message_body(message)};
+  span_t name = wire_read_string(&reader);
+  wire_read_u32(&reader);
+  portal_t *portal = reader.overrun ? NULL : registry_find_portal(&session->registry, name);
+  runnable_t what = portal ? runnable(session, portal->prepared, portal->planned) : (runnable_t){0};
+  bool hides_rows = what.reply > REPLY_SHOW;
+  if (what.is_stand_in || (portal && hides_rows && portal->has_run)) {
+    /* The plan depends on the transaction, which an earlier batch may yet begin or end. */
+    if (session->expected.ready_count > 0)
+      return requests_await_quiet(session);
+    start_job(session, &execute_job, portal->prepared, message_body(message));
+    return MESSAGE_DROP;
+  }
+
+  session->batch.has_run = true;
+  if (!portal)
+    return pass(session, EXPECT_EXECUTE, NULL);
+  handling_t handling = handling_for(session, what);
+  handling.ends_merge = what.planned != NULL;
+  handling.change = change_by(session, portal);
+  portal->has_run = true;
+  if (!hides_rows)
+    return pass(session, EXPECT_EXECUTE, &handling);
+  /* A limit on rows would suspend the portal before its tag. */
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, 'E');
+  wire_put_string(&out, name);
+  wire_put_u32(&out, 0);
+  wire_end(&out, mark);
+  send_to_server(session, &out);
+  pass(session, EXPECT_EXECUTE, &handling);
+  return MESSAGE_DROP;
+}

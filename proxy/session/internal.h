@@ -1,0 +1,122 @@
+/* The state that the parts of the session share. Private to proxy/session/.
+ *
+ *   requests.c   the client's messages: most pass, and one that concerns a MERGE starts a job
+ *   job.c        takes such a message through parsing, questions and planning
+ *   query.c      a job for a Query;  extended.c: for a Parse, a Bind or an Execute
+ *   replies.c    the server's messages, matched to what is expected;  errors.c: its errors
+ *   send.c       the proxy's own messages
+ */
+#ifndef PROXY_SESSION_INTERNAL_H
+#define PROXY_SESSION_INTERNAL_H
+
+#include "proxy/session/expect.h"
+
+typedef struct job job_t;
+
+/* After an error in the extended protocol, messages are discarded up to the client's Sync. */
+typedef enum {
+  SKIP_NONE,
+  SKIP_BY_SERVER,
+  SKIP_BY_PROXY, /* a Sync of the proxy's own has ended the server's skipping */
+} skipping_t;
+
+/* The client's extended-protocol messages since its last Sync or Query. */
+typedef struct {
+  uint64_t number;
+  bool is_open;
+  bool has_run;         /* something was executed */
+  bool has_moved_block; /* by BEGIN or COMMIT, so that `status` may be out of date */
+} batch_t;
+
+struct session {
+  const session_hooks_t *hooks;
+  void *owner;
+  const rewrite_options_t *options;
+  const char *failure;
+  profile_t server;
+  stream_t from_client, from_server;
+  expectations_t expected;
+  registry_t registry;
+  job_t *job; /* while there is one, the client's later messages wait */
+
+  batch_t batch;
+  skipping_t skipping;
+  char status; /* of the latest ReadyForQuery */
+  bool is_copying_in;
+  bool awaits_quiet; /* the client's next message waits until nothing is expected */
+  bool owns_block;   /* the open transaction block began with the proxy's BEGIN */
+
+  answers_t memory;     /* of lasting answers */
+  uint64_t epoch;       /* grows whenever they are forgotten */
+  bool may_be_altering; /* a statement that may alter something is under way */
+  bool has_altered;     /* one has run in this transaction, and a rollback would undo it */
+
+  uint64_t rows;      /* of the MERGE whose replies are arriving */
+  size_t stage_count; /* of this transaction's MERGEs that have used a stage */
+  buf_t kept_stages;  /* their names, each followed by a comma */
+  bool has_leftovers; /* a failure may have left a statement of the proxy's prepared */
+
+  bool has_rewritten;
+  bool says_update; /* in place of the tag MERGE */
+  bool has_long_row_descriptions;
+};
+
+/* session.c. The connection will close; the client is told if it can be. */
+void session_fail(session_t *session, const char *sqlstate, const char *message);
+void session_fail_for_memory(session_t *session);
+void session_forget(session_t *session);
+
+static inline void session_end_batch(session_t *session) {
+  session->batch = (batch_t){.number = session->batch.number + 1};
+}
+
+/* Whether no reply is awaited, and the transaction's status is known. */
+static inline bool session_is_settled(const session_t *session) {
+  return session->expected.count == 0 &&
+         !(session->batch.is_open && session->batch.has_moved_block);
+}
+
+extern const stream_handler_t request_handler; /* requests.c */
+extern const stream_handler_t reply_handler;   /* replies.c */
+
+/* requests.c */
+/* Accounts for a Query or a Parse that the server gets as the client sent it. */
+void requests_note_passed(session_t *session, char type, span_t name);
+/* Accounts for a statement that may alter a table, or what a name or a text means. */
+void requests_note_altering(session_t *session);
+/* Leaves the message in hand unread until the server owes nothing, which it must do now. */
+fate_t requests_await_quiet(session_t *session);
+/* Returns the change for a name that now means something else, or NULL if it never meant a MERGE.
+ */
+prepared_t *requests_disown(session_t *session, span_t name);
+
+/* replies.c */
+void replies_report(session_t *session, const handling_t *handling, merge_outcome_t outcome,
+                    span_t sqlstate, const char *cause);
+
+/* errors.c. Passes on an ErrorResponse or a NoticeResponse in the terms of the client's own text,
+ * and reports the MERGE that an error ends. `handling` may be NULL. */
+fate_t errors_translate(session_t *session, const message_t *message, const handling_t *handling);
+
+/* send.c. Each copies its `handling`, which may be NULL, and takes over its change and answer. */
+#define OWN_NAME "mergeproxy_step"
+/* A statement that fails on any server, so that a refusal ends the transaction as an error does. */
+#define FAILING_SQL "SELECT mergeproxy_refused_this_statement"
+
+void send_expect(session_t *session, expected_t kind, const handling_t *handling);
+void send_to_client(session_t *session, buf_t *messages); /* and frees them */
+void send_to_server(session_t *session, buf_t *messages);
+void send_parse(session_t *session, span_t name, span_t sql, span_t types,
+                const handling_t *handling);
+void send_close(session_t *session, char what, span_t name, const handling_t *handling);
+void send_describe(session_t *session, char what, span_t name, const handling_t *handling);
+void send_flush(session_t *session);
+void send_own_sync(session_t *session);
+/* Parses, binds, executes and closes a statement of the proxy's own. `parameters` is the part of a
+ * Bind from the formats to the last value, or empty. */
+void send_statement(session_t *session, span_t sql, span_t types, span_t parameters,
+                    const handling_t *handling);
+/* Only has it described. */
+void send_description(session_t *session, span_t sql, span_t types, const handling_t *handling);
+
+#endif

@@ -1,0 +1,316 @@
+#include "proxy/session/job.h"
+
+#include <stdlib.h>
+
+/* A smaller statement takes a millisecond or two, and is dealt with on the loop. */
+enum { LARGEST_ON_LOOP = 32 * 1024, TEXT_TYPE_OID = 25, UNKNOWN_TYPE_OID = 705 };
+
+static const sql_error_t too_long = {PROGRAM_LIMIT_EXCEEDED,
+                                     "a statement with MERGE is longer than 64 MB",
+                                     "Load the rows into a table, and merge from that.", NO_OFFSET};
+
+static void recall(session_t *session, job_t *job) {
+  answers_trim(&job->answers, 0);
+  job->epoch = session->epoch;
+  job->is_out_of_memory |= !answers_add_all(&job->answers, &session->memory);
+}
+
+job_t *job_new(session_t *session, const job_kind_t *kind, request_t *request) {
+  job_t *job = request ? calloc(1, sizeof *job) : NULL;
+  if (!job) {
+    session_fail_for_memory(session);
+    return NULL;
+  }
+  job->kind = kind;
+  job->request = request_share(request);
+  job->started = session->hooks->now();
+  job->needs_recall = true;
+  return session->job = job;
+}
+
+void job_end(session_t *session) {
+  job_t *job = session->job;
+  if (!job)
+    return;
+  query_free(session, &job->query);
+  answers_trim(&job->answers, 0);
+  buf_free(&job->message);
+  prepared_release(job->prepared);
+  planned_release(job->planned);
+  request_release(job->request);
+  free(job);
+  session->job = NULL;
+}
+
+void job_start_for_sql(session_t *session, const message_t *message) {
+  request_t *request = request_new(message, profile_lexical_rules(&session->server));
+  job_t *job = job_new(session, message->type == 'Q' ? &query_job : &parse_job, request);
+  request_release(request);
+  if (!job)
+    return;
+  job->needs_parsing = true;
+  job->unseen = message->body_len - message_body(message).len;
+  job_resume(session);
+}
+
+void job_think(session_t *session) {
+  session->job->kind->think(session, session->job);
+}
+
+void job_note_thought(session_t *session) {
+  session->job->is_working = false;
+  session->job->has_thought = true;
+}
+
+void job_note_failure(session_t *session) {
+  if (session->job)
+    session->job->has_failed = true;
+}
+
+bool job_add_answer(session_t *session, answer_t *answer) {
+  return answers_add(&session->job->answers, answer);
+}
+
+static bool is_large(const job_t *job) {
+  if (job->kind == &query_job && job->query.is_finished)
+    return false;
+  return job->request->script.text.len > LARGEST_ON_LOOP || job->unseen > 0 ||
+         (job->prepared && job->prepared->request->script.text.len > LARGEST_ON_LOOP);
+}
+
+/* Copies what thinking goes by, which a message from the server could change meanwhile. */
+static void take_stock(session_t *session, job_t *job) {
+  if (job->needs_recall || (!job->has_asked && job->epoch != session->epoch))
+    recall(session, job);
+  job->needs_recall = false;
+  job->server = session->server;
+  job->status = session->status;
+  job->is_settled = session_is_settled(session);
+  job->may_undo_alteration = session->has_altered || session->status == 'E';
+  job->may_check_syntax =
+      session->server.kind == SERVER_POSTGRES && session->status == 'I' && !session->batch.is_open;
+  if (job->has_asked || job->query.has_sent || job->next_step > 0)
+    return;
+  job->is_alone = session->status == 'I' && !session->batch.has_run;
+  job->is_in_block = session->status != 'I' && !session->batch.has_run;
+}
+
+void job_resume(session_t *session) {
+  job_t *job = session->job;
+  if (job->has_failed) {
+    job->kind->wind_up(session, job);
+    return;
+  }
+  /* An earlier message of the client's has failed, and the server would have ignored this one. */
+  if (session->skipping) {
+    job_end(session);
+    return;
+  }
+  if (!job->has_thought) {
+    take_stock(session, job);
+    if (!is_large(job)) {
+      job_think(session);
+    } else if (session->expected.count > 0) {
+      if (session->batch.is_open)
+        send_flush(session);
+      return;
+    } else {
+      job->is_working = true;
+      session->hooks->defer(session->owner);
+      return;
+    }
+  }
+  job->has_thought = false;
+  if (job->is_out_of_memory)
+    session_fail_for_memory(session);
+  else
+    job->kind->act(session, job);
+}
+
+static bool renew_planned(job_t *job, request_t *request) {
+  planned_release(job->planned);
+  job->planned = planned_new(request);
+  job->is_out_of_memory |= !job->planned;
+  return job->planned != NULL;
+}
+
+void job_refuse(job_t *job, const sql_error_t *refusal) {
+  if (renew_planned(job, job->request))
+    job->refusal = refusal;
+}
+
+static bool is_of_concern(const session_t *session, const statement_t *statement) {
+  if (statement->kind == STATEMENT_MERGE || statement->kind == STATEMENT_VERSION)
+    return true;
+  return statement->kind >= STATEMENT_PREPARE &&
+         registry_latest(&session->registry, statement->prepared);
+}
+
+bool job_parse(const session_t *session, job_t *job) {
+  script_t *script = &job->request->script;
+  if (!job->needs_parsing)
+    return !job->refusal && !job->is_of_no_concern;
+  job->needs_parsing = false;
+  bool leaves_errors = session->options->mode == REWRITE_NEVER ||
+                       plan_leaves_errors_to_server(&job->server, session->options);
+  job->is_of_no_concern = true;
+  if (job->unseen > 0 || script->text.len > MAX_SCRIPT_BYTES) {
+    if (!leaves_errors && skim_has_merge(&script->rules, script->text))
+      job_refuse(job, &too_long);
+  } else if (!script_parse(script, session->options->advertise_version != 0)) {
+    bool is_hint = strcmp(script->attempt.error.sqlstate, INVALID_PARAMETER_VALUE) == 0;
+    if ((!leaves_errors || is_hint) && skim_has_merge(&script->rules, script->text))
+      job_refuse(job, &script->attempt.error);
+  } else {
+    VECTOR_EACH (statement, script->statements)
+      job->is_of_no_concern &= !is_of_concern(session, statement);
+  }
+  job->is_of_no_concern &= !job->refusal;
+  return !job->refusal && !job->is_of_no_concern;
+}
+
+bool job_plan(const session_t *session, job_t *job, request_t *request, plan_request_t asked) {
+  if (!renew_planned(job, request))
+    return false;
+  asked.server = &job->server;
+  asked.options = session->options;
+  asked.answers = &job->answers;
+  asked.may_have_stages = buf_len(&session->kept_stages) > 0;
+  asked.earlier_stage_count = session->stage_count;
+  plan_t *plan = &job->planned->plan;
+  if (!plan_make(plan, &asked))
+    job->refusal = &plan->attempt.error;
+  return !job->refusal && plan->questions.count == 0;
+}
+
+bool job_plan_is_stale(const prepared_t *prepared, uint64_t epoch, uint64_t batch) {
+  if (!prepared->planned || prepared->statement->kind != STATEMENT_MERGE)
+    return false;
+  const plan_t *plan = &prepared->planned->plan;
+  bool is_just_made = prepared->batch == batch && !prepared->has_been_bound;
+  if (prepared->digest == 0 && prepared->batch != batch)
+    return true;
+  return !plan->is_stand_in && (prepared->epoch != epoch || (!plan->is_reusable && !is_just_made));
+}
+
+static bool declares_types(span_t types) {
+  for (size_t i = 0; i < types.len; i++)
+    if (types.base[i] != 0)
+      return true;
+  return false;
+}
+
+bool job_plan_execute(const session_t *session, job_t *job, const prepared_t *callee,
+                      const request_t *caller, const statement_t *execute) {
+  static const sql_error_t unsupported = {
+      FEATURE_NOT_SUPPORTED,
+      "this prepared MERGE cannot be run by EXPLAIN or EXECUTE on this server",
+      "It runs as several statements. Run it in the way in which it was prepared.", NO_OFFSET};
+  if (execute->is_explained ||
+      (!callee->is_from_sql && declares_types(callee->request->fields.parameter_types))) {
+    job_refuse(job, &unsupported);
+    return false;
+  }
+  const script_t *script = &caller->script;
+  size_t start = skim_next_code(&script->rules, script->text, execute->after_name).start;
+  bool is_planned = job_plan(
+      session, job, callee->request,
+      (plan_request_t){.statement = callee->statement,
+                       .is_executed = true,
+                       .arguments = span_slice(
+                           script->text, start < execute->end ? start : execute->end, execute->end),
+                       .is_alone = job->is_alone,
+                       .is_in_block = job->is_in_block});
+  if (job->refusal)
+    job->planned->plan.attempt.error.offset = NO_OFFSET;
+  return is_planned;
+}
+
+void job_pass_message(session_t *session, job_t *job) {
+  const request_t *request = job->request;
+  span_t message = buf_span(&request->message);
+  bool may_alter = request->script.statements.count == 0;
+  VECTOR_EACH (statement, request->script.statements)
+    may_alter |= statement->may_alter;
+  if (may_alter)
+    requests_note_altering(session);
+  stream_insert(&session->from_client, session, message);
+  if (job->unseen > 0)
+    session->from_client.drops = false;
+  requests_note_passed(session, message.base[0], request->fields.name);
+  job_end(session);
+}
+
+handling_t job_handling(const job_t *job, const step_t *step) {
+  const plan_t *plan = &job->planned->plan;
+  handling_t handling = {
+      .planned = job->planned, .plan = plan->kind, .target = plan->target, .started = job->started};
+  if (!step) {
+    handling.refusal = job->refusal;
+    return handling;
+  }
+  handling.sql = &step->sql;
+  handling.reply = step->reply;
+  handling.guards = step->guards;
+  handling.mutes_notices = step->reply == REPLY_QUIET;
+  return handling;
+}
+
+/* A question leaves out the parameters whose types are open, and those cannot stay undeclared. */
+static buf_t close_open_types(span_t types) {
+  buf_t closed = {0};
+  for (wire_reader_t reader = {.rest = types}; reader.rest.len > 0;) {
+    uint32_t oid = wire_read_u32(&reader);
+    wire_put_u32(&closed, oid == 0 || oid == UNKNOWN_TYPE_OID ? TEXT_TYPE_OID : oid);
+  }
+  return closed;
+}
+
+void job_ask(session_t *session, job_t *job, bool ends_with_sync) {
+  buf_t types = close_open_types(job->planned->request->fields.parameter_types);
+  VECTOR_EACH (question, job->planned->plan.questions) {
+    handling_t handling = job_handling(job, &(step_t){.reply = REPLY_QUIET});
+    handling.sql = &question->sql;
+    handling.is_own = handling.belongs_to_job = true;
+    handling.answer_lasts = question->is_lasting;
+    handling.answer = answer_new(question);
+    if (!handling.answer || types.failed)
+      session_fail_for_memory(session);
+    if (question->kind == ASK_COLUMNS)
+      send_description(session, sql_span(&question->sql), buf_span(&types), &handling);
+    else
+      send_statement(session, sql_span(&question->sql), (span_t){0}, (span_t){0}, &handling);
+  }
+  buf_free(&types);
+  job->has_asked = true;
+  if (ends_with_sync)
+    send_own_sync(session);
+  else
+    send_flush(session);
+}
+
+void job_note_plan(session_t *session, const plan_t *plan) {
+  session->has_rewritten |= plan->kind != PLAN_AS_IS;
+  session->stage_count += plan->uses_stage;
+  VECTOR_EACH (name, plan->kept_stages) {
+    span_t kept = buf_span(&session->kept_stages);
+    if (kept.len > 0 && memmem(kept.base, kept.len, name->base, name->len))
+      continue;
+    buf_append(&session->kept_stages, *name);
+    buf_append_byte(&session->kept_stages, ',');
+  }
+}
+
+prepared_t *job_register(session_t *session, span_t name, request_t *request,
+                         const statement_t *statement, planned_t *planned) {
+  prepared_t *change = registry_change(&session->registry, name, session->batch.number);
+  if (!change)
+    return NULL;
+  change->request = request_share(request);
+  change->statement = statement;
+  change->planned = planned_share(planned);
+  change->epoch = session->epoch;
+  if (planned)
+    change->digest = sql_digest(sql_span(&planned->plan.steps.items[0].sql));
+  return change;
+}

@@ -1,0 +1,492 @@
+/* MERGE in a Query.
+ *
+ * Each MERGE is replaced where it stands, and if that is all, the server gets one Query as it would
+ * have. But a MERGE may need facts that the statements before it have yet to bring about. The
+ * string is then sent in parts, inside a transaction block of the proxy's own that stands for the
+ * implicit one. */
+#include "proxy/session/job.h"
+
+/* Thinking builds the chunk under attempt_run, since its pool may run out. */
+typedef struct {
+  session_t *session;
+  job_t *job;
+} composer_t;
+
+static void chunk_free(session_t *session, chunk_t *chunk) {
+  for (handling_t *handling = chunk->first, *next; handling; handling = next) {
+    next = handling->next;
+    handling_free(handling, &session->registry, false);
+  }
+  planned_release(chunk->owner);
+  *chunk = (chunk_t){0};
+}
+
+void query_free(session_t *session, query_state_t *query) {
+  chunk_free(session, &query->chunk);
+}
+
+static _Noreturn void run_out_of_memory(chunk_t *chunk) {
+  longjmp(*chunk->sql->pool->escape, 1);
+}
+
+/* The statement's text comes next. A line break ends any comment before the semicolon. */
+static handling_t *add_statement(job_t *job, handling_t model) {
+  chunk_t *chunk = &job->query.chunk;
+  if (chunk->first)
+    sql_put(chunk->sql, SPAN("\n;"));
+  model.target = pool_copy(chunk->sql->pool, model.target);
+  model.planned = chunk->owner;
+  model.sql = chunk->sql;
+  handling_t *handling = handling_new(&model);
+  if (!handling)
+    run_out_of_memory(chunk);
+  *(chunk->last ? &chunk->last->next : &chunk->first) = handling;
+  return chunk->last = handling;
+}
+
+static handling_t *add_client_statement(job_t *job, const statement_t *statement,
+                                        handling_t model) {
+  handling_t *handling = add_statement(job, model);
+  span_t text = span_slice(job->request->script.text, statement->start, statement->end);
+  sql_put_from(job->query.chunk.sql, text, statement->start, statement->end);
+  return handling;
+}
+
+static handling_t *add_own(job_t *job, const char *sql, block_change_t change) {
+  query_state_t *query = &job->query;
+  handling_t *handling = add_statement(
+      job, (handling_t){.reply = REPLY_QUIET, .is_own = true, .block_change = change});
+  sql_put(query->chunk.sql, span_of(sql));
+  if (change != BLOCK_STAYS)
+    query->is_in_block = query->owns_block = change == BLOCK_BECOMES_OURS;
+  query->has_owned_block |= query->owns_block;
+  return handling;
+}
+
+static void add_refusal(job_t *job) {
+  pool_t *pool = job->query.chunk.sql->pool;
+  sql_error_t *refusal = POOL_NEW(pool, sql_error_t, 1);
+  *refusal = *job->refusal;
+  refusal->message = pool_printf(pool, "%s", refusal->message);
+  handling_t model = job_handling(job, NULL);
+  model.refusal = refusal;
+  add_statement(job, model);
+  sql_put(job->query.chunk.sql, SPAN(FAILING_SQL));
+  job->query.next_statement = job->request->script.statements.count;
+}
+
+/* BEGIN makes the implicit transaction the client's. COMMIT and ROLLBACK end it with a warning, and
+ * a savepoint fails in it: the server does all that once the proxy's block is out of the way. */
+static void add_transaction_control(job_t *job, const statement_t *statement) {
+  query_state_t *query = &job->query;
+  handling_t model = {0};
+  if (query->owns_block && statement->kind == STATEMENT_BEGIN)
+    model = (handling_t){.mutes_notices = true, .block_change = BLOCK_CEASES_TO_BE_OURS};
+  else if (query->owns_block)
+    add_own(job, statement->kind == STATEMENT_COMMIT ? "COMMIT" : "ROLLBACK",
+            BLOCK_CEASES_TO_BE_OURS);
+  add_client_statement(job, statement, model);
+  query->owns_block = false;
+  if (statement->kind != STATEMENT_IN_BLOCK)
+    query->is_in_block = statement->kind == STATEMENT_BEGIN;
+  if (statement->kind != STATEMENT_BEGIN)
+    query->chunk.may_alter |= job->may_undo_alteration;
+}
+
+static void stop_for(job_t *job, query_move_t next) {
+  job->query.next = next;
+}
+
+/* Sends what there is so far, and leaves the transaction open for the rest. */
+static bool send_part(job_t *job, bool needs_block) {
+  query_state_t *query = &job->query;
+  if (needs_block && !query->is_in_block)
+    add_own(job, "BEGIN", BLOCK_BECOMES_OURS);
+  stop_for(job, QUERY_SEND_PART);
+  return false;
+}
+
+static bool may_ask_ahead(const plan_t *plan) {
+  VECTOR_EACH (question, plan->questions)
+    if (!question->is_harmless)
+      return false;
+  return true;
+}
+
+/* Takes what job_plan has left. Returns true if there are steps to add. */
+static bool has_steps(job_t *job) {
+  query_state_t *query = &job->query;
+  if (job->is_out_of_memory)
+    run_out_of_memory(&query->chunk);
+  const plan_t *plan = &job->planned->plan;
+  bool depends_on_status =
+      plan->questions.count > 0 || plan->kind == PLAN_WAREHOUSE || plan->kind == PLAN_APPEND_ONLY;
+  if (depends_on_status && !job->is_settled) {
+    job->refusal = NULL;
+    stop_for(job, QUERY_SETTLE);
+    return false;
+  }
+  if (job->refusal) {
+    add_refusal(job);
+    stop_for(job, QUERY_SEND_REST);
+    return false;
+  }
+  if (plan->questions.count == 0)
+    return true;
+  if (query->chunk.first && !may_ask_ahead(plan))
+    return send_part(job, true);
+  stop_for(job, QUERY_ASK);
+  return false;
+}
+
+/* Returns false if a step that stands alone makes it stop halfway. */
+static bool add_steps(composer_t *composer) {
+  job_t *job = composer->job;
+  query_state_t *query = &job->query;
+  const plan_t *plan = &job->planned->plan;
+  if (query->next_step == 0) {
+    job_note_plan(composer->session, plan);
+    if (plan->needs_transaction && !query->is_in_block && plan->steps.count > 1)
+      add_own(job, "BEGIN", BLOCK_BECOMES_OURS);
+  }
+  for (; query->next_step < plan->steps.count; query->next_step++) {
+    const step_t *step = &plan->steps.items[query->next_step];
+    if (query->chunk.first &&
+        (step->stands_alone || (query->next_step > 0 && step[-1].stands_alone)))
+      return send_part(job, false);
+    handling_t model = job_handling(job, step);
+    model.ends_merge = query->next_step + 1 == plan->steps.count;
+    add_statement(job, model);
+    sql_put(query->chunk.sql, SPAN("\n"));
+    sql_put_sql(query->chunk.sql, &step->sql);
+  }
+  /* The next MERGE needs a lock and facts of its own. */
+  query->chunk.is_spent |= plan->needs_transaction;
+  query->next_step = 0;
+  return true;
+}
+
+/* Remembered facts do not hold behind a statement that may alter them. */
+static bool can_plan_now(job_t *job) {
+  const chunk_t *chunk = &job->query.chunk;
+  return (!chunk->may_alter && !chunk->is_spent) || send_part(job, true);
+}
+
+static bool add_merge(composer_t *composer, const statement_t *statement) {
+  session_t *session = composer->session;
+  job_t *job = composer->job;
+  if (job->query.next_step > 0)
+    return add_steps(composer);
+  bool prepares =
+      statement->kind == STATEMENT_MERGE && statement->outline->wrapper == WRAPPER_PREPARE;
+  if (statement->kind == STATEMENT_MERGE && !can_plan_now(job))
+    return false;
+  job_plan(session, job, job->request,
+           (plan_request_t){.statement = statement,
+                            .purpose = prepares ? PURPOSE_PREPARE : PURPOSE_RUN,
+                            .is_alone = job->is_alone,
+                            .is_in_block = true});
+  if (!has_steps(job))
+    return false;
+  const plan_t *plan = &job->planned->plan;
+  job->query.has_changed_text |= plan->kind != PLAN_AS_IS;
+  if (plan->kind == PLAN_AS_IS)
+    add_client_statement(job, statement, (handling_t){0});
+  else if (!add_steps(composer))
+    return false;
+  if (prepares) {
+    handling_t *handling = job->query.chunk.last;
+    handling->ends_merge = false;
+    handling->change =
+        job_register(session, statement->prepared, job->request, statement, job->planned);
+    if (!handling->change)
+      run_out_of_memory(&job->query.chunk);
+    handling->change->is_from_sql = true;
+  }
+  return true;
+}
+
+/* Makes the plan again and, if that gives other SQL, prepares it in place of the old. */
+static bool renew(composer_t *composer, prepared_t *callee) {
+  job_t *job = composer->job;
+  sql_t *sql = job->query.chunk.sql;
+  job_plan(composer->session, job, callee->request,
+           (plan_request_t){.statement = callee->statement, .purpose = PURPOSE_PREPARE});
+  if (job->refusal)
+    job->planned->plan.attempt.error.offset = NO_OFFSET;
+  if (!has_steps(job))
+    return false;
+  span_t text = sql_span(&job->planned->plan.steps.items[0].sql);
+  if (sql_digest(text) != callee->digest) {
+    if (callee->digest != 0) {
+      add_own(job, "DEALLOCATE ", BLOCK_STAYS);
+      sql_put_name(sql, callee->statement->prepared);
+    }
+    handling_t *handling = add_own(job, "", BLOCK_STAYS);
+    sql_put(sql, text);
+    handling->subject = prepared_share(callee);
+    handling->digest = sql_digest(text);
+    callee->digest = 0;
+    callee->batch = composer->session->batch.number;
+  }
+  planned_release(callee->planned);
+  callee->planned = planned_share(job->planned);
+  callee->epoch = job->epoch;
+  return true;
+}
+
+static bool add_execute(composer_t *composer, const statement_t *statement, prepared_t *callee) {
+  job_t *job = composer->job;
+  bool is_stale =
+      callee->is_from_sql && job_plan_is_stale(callee, job->epoch, composer->session->batch.number);
+  if (job->query.next_step > 0)
+    return add_steps(composer);
+  if ((is_stale || callee->planned->plan.is_stand_in) && !can_plan_now(job))
+    return false;
+  if (is_stale && !renew(composer, callee))
+    return false;
+  const plan_t *plan = &callee->planned->plan;
+  job->query.has_changed_text = true;
+  callee->has_been_bound = true;
+  if (plan->is_stand_in) {
+    job->is_in_block = true;
+    job_plan_execute(composer->session, job, callee, job->request, statement);
+    job->query.closes_executed_step = true;
+    return has_steps(job) && add_steps(composer);
+  }
+  reply_t reply = callee->is_from_sql ? plan->executed_reply : plan->steps.items[0].reply;
+  add_client_statement(job, statement,
+                       (handling_t){.reply = statement->is_explained ? REPLY_RELAY : reply,
+                                    .plan = plan->kind,
+                                    .target = plan->target,
+                                    .started = job->started,
+                                    .ends_merge = true});
+  return true;
+}
+
+/* Returns false if composing must stop here for now. */
+static bool add(composer_t *composer, const statement_t *statement) {
+  session_t *session = composer->session;
+  job_t *job = composer->job;
+  if (statement->kind == STATEMENT_MERGE || statement->kind == STATEMENT_VERSION)
+    return add_merge(composer, statement);
+  if (statement->kind >= STATEMENT_BEGIN && statement->kind <= STATEMENT_IN_BLOCK) {
+    add_transaction_control(job, statement);
+    return true;
+  }
+  prepared_t *named = statement->kind >= STATEMENT_PREPARE
+                          ? registry_find(&session->registry, statement->prepared)
+                          : NULL;
+  if (named && statement->kind == STATEMENT_EXECUTE && named->planned)
+    return add_execute(composer, statement, named);
+  handling_t *handling = add_client_statement(job, statement, (handling_t){0});
+  job->query.chunk.may_alter |= statement->may_alter;
+  if (named && statement->kind != STATEMENT_EXECUTE) {
+    handling->change =
+        registry_change(&session->registry, statement->prepared, session->batch.number);
+    if (!handling->change)
+      run_out_of_memory(&job->query.chunk);
+  }
+  return true;
+}
+
+/* The tag of a last statement follows the commit, which may still fail. */
+static void end_own_block(job_t *job) {
+  handling_t *last = job->query.chunk.last;
+  handling_t *commit = add_own(job, "COMMIT", BLOCK_CEASES_TO_BE_OURS);
+  commit->mutes_notices = false;
+  commit->is_own = false;
+  if (last && last->ends_merge && last->reply > REPLY_SHOW) {
+    commit->ends_merge = true;
+    commit->plan = last->plan;
+    commit->target = last->target;
+    commit->started = last->started;
+    last->ends_merge = false;
+  }
+}
+
+static void compose(void *context) {
+  composer_t *composer = context;
+  job_t *job = composer->job;
+  query_state_t *query = &job->query;
+  const script_t *script = &job->request->script;
+  if (!query->chunk.sql) {
+    pool_t *pool = &query->chunk.owner->plan.attempt.pool;
+    query->chunk.sql = POOL_NEW(pool, sql_t, 1);
+    query->chunk.sql->pool = pool;
+  }
+  if (job->refusal) {
+    add_refusal(job);
+    stop_for(job, QUERY_SEND_REST);
+    return;
+  }
+  for (; query->next_statement < script->statements.count; query->next_statement++)
+    if (!add(composer, &script->statements.items[query->next_statement]))
+      return;
+  if (query->owns_block)
+    end_own_block(job);
+  stop_for(job, QUERY_SEND_REST);
+}
+
+/* One MERGE on its own can follow other requests down the line. Anything else goes by the state
+ * that they leave. */
+static bool must_settle_first(const job_t *job) {
+  const script_t *script = &job->request->script;
+  return !job->is_settled && !job->refusal &&
+         (script->statements.count > 1 ||
+          request_statement(job->request)->kind >= STATEMENT_PREPARE);
+}
+
+static void think(session_t *session, job_t *job) {
+  query_state_t *query = &job->query;
+  if (query->is_finished || (!job_parse(session, job) && !job->refusal) || job->is_out_of_memory)
+    return;
+  if (!query->has_begun && must_settle_first(job)) {
+    stop_for(job, QUERY_SETTLE);
+    return;
+  }
+  if (!query->has_begun) {
+    query->has_begun = job->is_settled;
+    query->is_in_block = job->status != 'I';
+  }
+  job->is_alone &= job->request->script.statements.count == 1;
+  if (!query->chunk.owner && !(query->chunk.owner = planned_new(job->request))) {
+    job->is_out_of_memory = true;
+    return;
+  }
+  job->is_out_of_memory |=
+      !attempt_run(&query->chunk.owner->plan.attempt, compose, &(composer_t){session, job});
+
+  /* The server reads all of a string before it runs any. In parts it would not. */
+  if (query->next == QUERY_SEND_PART && !query->has_checked_syntax && job->may_check_syntax)
+    query->suspect = script_find_suspect(&job->request->script);
+  query->has_checked_syntax |= query->next == QUERY_SEND_PART;
+}
+
+static void send_query(session_t *session, span_t sql) {
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, 'Q');
+  wire_put_string(&out, sql);
+  wire_end(&out, mark);
+  send_to_server(session, &out);
+}
+
+/* With `is_last`, the job is over and the server's ReadyForQuery is the client's. */
+static void send_chunk(session_t *session, job_t *job, bool is_last) {
+  query_state_t *query = &job->query;
+  chunk_t *chunk = &query->chunk;
+  if (query->closes_executed_step)
+    send_close(session, 'S', SPAN(EXECUTED_STEP), &(handling_t){.is_own = true});
+  bool is_unchanged = is_last && !query->has_sent && !query->has_changed_text && !job->refusal;
+  send_query(session, is_unchanged ? job->request->script.text : sql_span(chunk->sql));
+  for (handling_t *handling; (handling = chunk->first);) {
+    handling->belongs_to_job = !is_last;
+    handling->sql = is_unchanged ? NULL : handling->sql;
+    if (!expect_push(&session->expected, EXPECT_RESULT, handling)) {
+      session_fail_for_memory(session);
+      break;
+    }
+    chunk->first = handling->next;
+  }
+  send_expect(session, EXPECT_QUERY_END,
+              &(handling_t){.is_own = !is_last,
+                            .belongs_to_job = !is_last,
+                            .change = requests_disown(session, SPAN(""))});
+  if (chunk->may_alter)
+    requests_note_altering(session);
+  chunk_free(session, chunk);
+  session_end_batch(session);
+  query->has_sent = true;
+  job->needs_recall = true;
+}
+
+static void check_syntax(session_t *session, job_t *job) {
+  const statement_t *suspect = job->query.suspect;
+  query_state_t *query = &job->query;
+  query->suspect_origin =
+      (origin_t){0, suspect->end - suspect->start, suspect->start, suspect->end};
+  span_t text = span_slice(job->request->script.text, suspect->start, suspect->end);
+  query->suspect_sql = (sql_t){.text = {(char *)text.base, text.len, text.len},
+                               .origins = {&query->suspect_origin, 1, 1}};
+  send_description(session, text, (span_t){0},
+                   &(handling_t){.reply = REPLY_QUIET,
+                                 .is_own = true,
+                                 .belongs_to_job = true,
+                                 .seeks_syntax_error = true,
+                                 .planned = query->chunk.owner,
+                                 .sql = &query->suspect_sql});
+  send_own_sync(session);
+  query->suspect = NULL;
+  job->has_thought = true;
+}
+
+static void ask(session_t *session, job_t *job) {
+  query_state_t *query = &job->query;
+  if (job->planned->plan.questions.items[0].kind == ASK_LOCK && !query->is_in_block) {
+    send_statement(session, SPAN("BEGIN"), (span_t){0}, (span_t){0},
+                   &(handling_t){.reply = REPLY_QUIET,
+                                 .is_own = true,
+                                 .belongs_to_job = true,
+                                 .block_change = BLOCK_BECOMES_OURS});
+    query->is_in_block = query->owns_block = query->has_owned_block = true;
+  }
+  /* A Sync would commit what the client's open batch has done, apart from this Query. */
+  job_ask(session, job, !session->batch.is_open);
+}
+
+static void settle(session_t *session) {
+  if (session->expected.count == 0) {
+    send_own_sync(session);
+    session_end_batch(session);
+  } else if (session->batch.is_open) {
+    send_flush(session);
+  }
+}
+
+static void finish(session_t *session) {
+  buf_t out = {0};
+  wire_put_message(&out, 'Z', (span_t){&session->status, 1});
+  send_to_client(session, &out);
+  job_end(session);
+}
+
+static void act(session_t *session, job_t *job) {
+  query_state_t *query = &job->query;
+  if (job->is_of_no_concern) {
+    job_pass_message(session, job);
+  } else if (query->is_finished) {
+    finish(session);
+  } else if (query->next == QUERY_SETTLE) {
+    settle(session);
+  } else if (query->next == QUERY_ASK) {
+    ask(session, job);
+  } else if (query->suspect) {
+    check_syntax(session, job);
+  } else {
+    /* A failure in the proxy's own block calls for a ROLLBACK before the client hears of it. */
+    bool is_last = query->next == QUERY_SEND_REST && !query->has_owned_block;
+    query->is_finished = query->next == QUERY_SEND_REST;
+    send_chunk(session, job, is_last);
+    if (is_last)
+      job_end(session);
+  }
+}
+
+static void wind_up(session_t *session, job_t *job) {
+  (void)job;
+  if (session->skipping) {
+    session->skipping = SKIP_NONE;
+    send_own_sync(session);
+    session_end_batch(session);
+  } else if (session->owns_block) {
+    session->owns_block = false;
+    send_query(session, SPAN("ROLLBACK"));
+    const handling_t chore = {.reply = REPLY_QUIET, .is_own = true, .is_chore = true};
+    send_expect(session, EXPECT_RESULT, &chore);
+    send_expect(session, EXPECT_QUERY_END, &chore);
+  } else {
+    finish(session);
+  }
+}
+
+const job_kind_t query_job = {think, act, wind_up};

@@ -1,0 +1,64 @@
+/* The prepared statements and portals that stand for a MERGE, by the client's own names for them.
+ * Each lives on the server under that name too, so the server judges its lifetime; an entry here
+ * that outlives its statement does no harm.
+ *
+ * A change counts from when it is sent, since the messages behind it are sent on that footing. It
+ * is laid over what the name meant before, until the server confirms it or it is withdrawn. */
+#ifndef PROXY_SESSION_REGISTRY_H
+#define PROXY_SESSION_REGISTRY_H
+
+#include "proxy/session/request.h"
+
+typedef struct prepared prepared_t;
+struct prepared {
+  size_t references;
+  request_t *request;           /* NULL if the name now means something else, or nothing */
+  const statement_t *statement; /* in the request: a MERGE, or SQL that prepares or executes one */
+  planned_t *planned;           /* NULL unless it was planned */
+  uint64_t digest;              /* of the SQL that the server holds; 0 while that is in doubt */
+  uint64_t epoch;               /* of the facts that the plan was made from */
+  uint64_t batch;               /* in which it was sent */
+  buf_t parameter_types;        /* as the server resolved them: a ParameterDescription's body */
+  bool is_from_sql, is_confirmed, has_been_bound;
+
+  struct name *name; /* NULL once it has left the registry */
+  prepared_t *above, *below;
+};
+
+typedef struct {
+  prepared_t *prepared;
+  planned_t *planned; /* as it was when it was bound */
+  buf_t parameters;   /* for a stand-in: the formats and values of its Bind */
+  bool has_run;
+} portal_t;
+
+/* Zeroed, it is empty. */
+typedef struct {
+  struct name *statements, *portals;
+} registry_t;
+
+/* Returns NULL unless the name stands for something of the proxy's. */
+prepared_t *registry_find(const registry_t *registry, span_t name);
+/* The latest change to the name, which may be its removal; or NULL. */
+prepared_t *registry_latest(const registry_t *registry, span_t name);
+
+/* Lays a blank entry over the name, and returns a reference to it, or NULL if memory is short. That
+ * reference must go to registry_settle. */
+prepared_t *registry_change(registry_t *registry, span_t name, uint64_t batch);
+void registry_settle(registry_t *registry, prepared_t *change, bool has_happened);
+/* For DEALLOCATE ALL: drops the named statements that the server has confirmed. */
+void registry_drop_named(registry_t *registry);
+
+prepared_t *prepared_share(prepared_t *prepared);
+void prepared_release(prepared_t *prepared);
+
+portal_t *registry_find_portal(const registry_t *registry, span_t name);
+/* Replaces any of that name. Returns NULL if memory is short. */
+portal_t *registry_open_portal(registry_t *registry, span_t name, prepared_t *prepared);
+void registry_close_portal(registry_t *registry, span_t name);
+void registry_close_portals(registry_t *registry);
+
+/* Every change must have been settled. */
+void registry_free(registry_t *registry);
+
+#endif

@@ -1,0 +1,122 @@
+/* The messages that the proxy sends of its own accord. Its statements and portals are named, since
+ * the unnamed ones are the client's. */
+#include "proxy/session/internal.h"
+
+static void send_and_free(session_t *session, stream_t *stream, buf_t *messages) {
+  if (messages->failed)
+    session_fail_for_memory(session);
+  else if (!session->failure)
+    stream_insert(stream, session, buf_span(messages));
+  buf_free(messages);
+}
+
+void send_to_client(session_t *session, buf_t *messages) {
+  send_and_free(session, &session->from_server, messages);
+}
+
+void send_to_server(session_t *session, buf_t *messages) {
+  send_and_free(session, &session->from_client, messages);
+}
+
+void send_expect(session_t *session, expected_t kind, const handling_t *handling) {
+  handling_t *copy = handling ? handling_new(handling) : NULL;
+  if ((copy || !handling) && expect_push(&session->expected, kind, copy))
+    return;
+  if (handling && !copy) {
+    if (handling->change)
+      registry_settle(&session->registry, handling->change, false);
+    answer_release(handling->answer);
+  }
+  handling_free(copy, &session->registry, false);
+  session_fail_for_memory(session);
+}
+
+static void finish(session_t *session, buf_t *out, size_t mark, expected_t kind,
+                   const handling_t *handling) {
+  wire_end(out, mark);
+  send_to_server(session, out);
+  send_expect(session, kind, handling);
+}
+
+void send_parse(session_t *session, span_t name, span_t sql, span_t types,
+                const handling_t *handling) {
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, 'P');
+  wire_put_string(&out, name);
+  wire_put_string(&out, sql);
+  wire_put_u16(&out, (uint16_t)(types.len / sizeof(uint32_t)));
+  buf_append(&out, types);
+  finish(session, &out, mark, EXPECT_PARSE, handling);
+}
+
+static void send_about(session_t *session, char type, char what, span_t name,
+                       const handling_t *handling) {
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, type);
+  buf_append_byte(&out, what);
+  wire_put_string(&out, name);
+  finish(session, &out, mark, type == 'C' ? EXPECT_CLOSE : EXPECT_DESCRIBE, handling);
+}
+
+void send_close(session_t *session, char what, span_t name, const handling_t *handling) {
+  send_about(session, 'C', what, name, handling);
+}
+
+void send_describe(session_t *session, char what, span_t name, const handling_t *handling) {
+  send_about(session, 'D', what, name, handling);
+}
+
+void send_flush(session_t *session) {
+  stream_insert(&session->from_client, session, SPAN("H\0\0\0\4"));
+}
+
+void send_own_sync(session_t *session) {
+  stream_insert(&session->from_client, session, SPAN("S\0\0\0\4"));
+  send_expect(session, EXPECT_SYNC, &(handling_t){.is_own = true, .reply = REPLY_QUIET});
+}
+
+/* How to handle the messages around the one that matters: only their errors count. */
+static handling_t around(const handling_t *handling) {
+  handling_t quiet = *handling;
+  quiet.is_own = true;
+  quiet.ends_merge = false;
+  quiet.block_change = BLOCK_STAYS;
+  quiet.answer = NULL;
+  quiet.change = quiet.subject = NULL;
+  return quiet;
+}
+
+/* An earlier failure may have skipped the Close that follows. */
+static void prepare_own(session_t *session, span_t sql, span_t types, const handling_t *quiet) {
+  send_close(session, 'S', SPAN(OWN_NAME), quiet);
+  send_parse(session, SPAN(OWN_NAME), sql, types, quiet);
+}
+
+void send_statement(session_t *session, span_t sql, span_t types, span_t parameters,
+                    const handling_t *handling) {
+  handling_t quiet = around(handling);
+  prepare_own(session, sql, types, &quiet);
+
+  buf_t out = {0};
+  size_t mark = wire_begin(&out, 'B');
+  wire_put_string(&out, SPAN(OWN_NAME));
+  wire_put_string(&out, SPAN(OWN_NAME));
+  buf_append(&out, parameters.len > 0 ? parameters : SPAN("\0\0\0\0"));
+  wire_put_u16(&out, 0);
+  finish(session, &out, mark, EXPECT_BIND, &quiet);
+
+  mark = wire_begin(&out, 'E');
+  wire_put_string(&out, SPAN(OWN_NAME));
+  wire_put_u32(&out, 0);
+  finish(session, &out, mark, EXPECT_EXECUTE, handling);
+  quiet.plan = PLAN_AS_IS;
+  send_close(session, 'P', SPAN(OWN_NAME), &quiet);
+  send_close(session, 'S', SPAN(OWN_NAME), &quiet);
+}
+
+void send_description(session_t *session, span_t sql, span_t types, const handling_t *handling) {
+  handling_t quiet = around(handling);
+  prepare_own(session, sql, types, &quiet);
+  send_describe(session, 'S', SPAN(OWN_NAME), handling);
+  send_close(session, 'S', SPAN(OWN_NAME), &quiet);
+}

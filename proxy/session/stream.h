@@ -1,0 +1,57 @@
+/* Cuts one direction's bytes into messages. A message is held only as far as its handler asks to
+ * see it; the rest streams through, and neighbours that pass leave as one span of the caller's
+ * bytes. */
+#ifndef PROXY_SESSION_STREAM_H
+#define PROXY_SESSION_STREAM_H
+
+#include "proxy/session/session.h"
+
+typedef struct {
+  char type;
+  size_t body_len; /* as declared */
+  span_t bytes;    /* the header, and as much of the body as was asked for */
+} message_t;
+
+static inline span_t message_body(const message_t *message) {
+  return span_after(message->bytes, WIRE_HEADER_SIZE);
+}
+
+typedef enum {
+  MESSAGE_PASS,
+  MESSAGE_DROP,
+  MESSAGE_WHOLE, /* show all of it */
+  MESSAGE_LATER, /* leave it unread; the handler has seen to it that the stream is blocked */
+} fate_t;
+
+typedef struct {
+  bool (*is_blocked)(const session_t *session);
+  /* How many bytes at the start are whole messages that pass unseen. May be NULL. */
+  size_t (*skim)(const session_t *session, span_t bytes);
+  /* How much of the body `take` must see. */
+  size_t (*needs)(const session_t *session, char type, size_t body_len);
+  fate_t (*take)(session_t *session, const message_t *message);
+} stream_handler_t;
+
+/* Set `handler` and `to`, and zero the rest. */
+typedef struct {
+  const stream_handler_t *handler;
+  side_t to;
+  buf_t held;
+  size_t wanted;    /* `held` is worth another look at this length */
+  size_t remaining; /* of the message under way */
+  bool drops;       /* what becomes of that */
+  span_t passing;   /* not sent yet; it points into what is being read */
+} stream_t;
+
+/* With no bytes, it reads on in what it holds. */
+void stream_feed(stream_t *stream, session_t *session, span_t bytes);
+
+/* Sends bytes of the proxy's own to the stream's receiver, after all that has passed. */
+void stream_insert(stream_t *stream, session_t *session, span_t bytes);
+
+/* Whether the receiver is in the middle of a message, so that nothing may be inserted. */
+static inline bool stream_is_midway(const stream_t *stream) {
+  return stream->remaining > 0 && !stream->drops;
+}
+
+#endif
