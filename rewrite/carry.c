@@ -6,12 +6,6 @@
 
 enum { LONGEST_FLAT_NAME = 60, MAX_CARRIED = 2 * MAX_COLUMNS };
 
-static bool is_system_column(span_t name) {
-  return span_is(name, "ctid") || span_is(name, "tableoid") || span_is(name, "oid") ||
-         span_is(name, "xmin") || span_is(name, "xmax") || span_is(name, "cmin") ||
-         span_is(name, "cmax");
-}
-
 static carry_t *side_of(planner_t *planner, int relation) {
   return relation == RELATION_OF_TARGET ? planner->target_carry : planner->source_carry;
 }
@@ -61,7 +55,7 @@ static span_t carry_flat(planner_t *planner, int relation, span_t what, carried_
 /* In the PostgreSQL plan the copy goes by the source's own name, if it has just one. */
 static bool keeps_names(const planner_t *planner, int relation, span_t column) {
   return planner->plan->kind == PLAN_POSTGRES && relation != RELATION_OF_TARGET &&
-         planner->merge->sources.count == 1 && !is_system_column(column);
+         planner->merge->sources.count == 1 && !column_is_system(column);
 }
 
 static span_t reference(planner_t *planner, int relation, span_t name) {
@@ -81,6 +75,8 @@ span_t carry_source_column(planner_t *planner, int relation, span_t name) {
 }
 
 span_t carry_target_column(planner_t *planner, span_t name) {
+  if (planner->sees_target)
+    return reference(planner, RELATION_OF_TARGET, name);
   return carry_flat(planner, RELATION_OF_TARGET, name,
                     (carried_t){.origin_sql = reference(planner, RELATION_OF_TARGET, name)});
 }
@@ -89,20 +85,16 @@ static void put_labelled(planner_t *planner, const edit_t *edit) {
   put(planner, "%R AS %I", edit->range, edit->text);
 }
 
-static void rename_mention(planner_t *planner, const mention_t *mention, span_t sql) {
-  edit_add(planner, (edit_t){.range = mention->range, .text = sql, .is_rename = true});
+static void rename_mention(planner_t *planner, const mention_t *mention, int relation, span_t sql) {
+  edit_add(planner, (edit_t){.range = mention->range,
+                             .text = sql,
+                             .is_rename = true,
+                             .is_of_target = relation == RELATION_OF_TARGET});
   if (mention->label_end && mention->column.len && !mention->has_path)
     edit_add(planner, (edit_t){.range = {mention->range.from, mention->label_end},
                                .print = put_labelled,
                                .text = mention->column,
                                .is_rename = true});
-}
-
-span_t carry_renamed(const planner_t *planner, range_t mention) {
-  const edit_t *edit = planner->edits ? planner->edits[mention.from] : NULL;
-  while (edit && !(edit->is_rename && !edit->print && edit->range.to == mention.to))
-    edit = edit->next;
-  return edit ? edit->text : (span_t){0};
 }
 
 /* `relation` is the mention's own, or what its bare name was found to mean. */
@@ -118,7 +110,7 @@ static void carry_column(planner_t *planner, const mention_t *mention, int relat
   if (mention->kind == MENTION_BARE && relation == RELATION_OF_TARGET)
     carried = (carried_t){.origin_sql = format(planner, "%t.%V", mention->range)};
   span_t what = mention->has_path ? range_text(planner->tokens, mention->range) : mention->column;
-  rename_mention(planner, mention, carry_flat(planner, relation, what, carried));
+  rename_mention(planner, mention, relation, carry_flat(planner, relation, what, carried));
 }
 
 static span_t carry_row(planner_t *planner, int relation, range_t origin) {
@@ -150,14 +142,15 @@ static void carry_star(planner_t *planner, const mention_t *star, const table_t 
     span_t row = carry_row(planner, RELATION_OF_TARGET, (range_t){0});
     put_member(planner, &list, star, format(planner, "(%S).*", row), (span_t){0});
   }
-  rename_mention(planner, star, sql_span(&list));
+  rename_mention(planner, star, relation, sql_span(&list));
 }
 
 static void carry_qualified(planner_t *planner, const mention_t *mention, const table_t *table) {
   if (mention->kind == MENTION_COLUMN)
     carry_column(planner, mention, mention->relation);
   else if (mention->kind == MENTION_ROW)
-    rename_mention(planner, mention, carry_row(planner, mention->relation, mention->range));
+    rename_mention(planner, mention, mention->relation,
+                   carry_row(planner, mention->relation, mention->range));
   else
     carry_star(planner, mention, table);
 }
@@ -209,7 +202,7 @@ static void carry_bare_for_postgres(planner_t *planner, const part_t *part,
     carry_by_name(planner, planner->source_carry, mention->column, carried);
   if (!part->is_returned)
     return;
-  if (is_system_column(mention->column) ||
+  if (column_is_system(mention->column) ||
       (!planner->target_carry->takes_all && table_column(&planner->target, mention->column)))
     carry_by_name(
         planner, planner->target_carry, mention->column,
@@ -255,14 +248,14 @@ static void carry_bare_for_warehouse(planner_t *planner, const part_t *part,
   span_t name = mention->column;
   bool in_source = part->scope != NOT_MATCHED_BY_SOURCE && is_source_column(planner, mention);
   bool in_target =
-      part->scope != NOT_MATCHED && (table_column(table, name) || is_system_column(name));
+      part->scope != NOT_MATCHED && (table_column(table, name) || column_is_system(name));
   bool target_is_at_hand = !part->clause;
   if (mention->is_in_subquery) {
     if (in_source)
       carry_by_name(planner, planner->source_carry, name,
                     (carried_t){.origin_sql = format(planner, "%I", name)})
           ->scopes |= BIT(part->scope);
-    if (in_target && !target_is_at_hand && !is_system_column(name))
+    if (in_target && !target_is_at_hand && !column_is_system(name))
       carry_by_name(planner, planner->target_carry, name,
                     (carried_t){.origin_sql = reference(planner, RELATION_OF_TARGET, name)})
           ->scopes |= BIT(part->scope);
@@ -274,6 +267,35 @@ static void carry_bare_for_warehouse(planner_t *planner, const part_t *part,
   }
 }
 
+static void put_in_own_scope(planner_t *planner, const edit_t *edit) {
+  put(planner, "(SELECT %R FROM (SELECT %S) AS @scope)", edit->range, edit->text);
+}
+
+/* The flat row can give a bare name only one meaning, and NOT MATCHED has it. So where BY SOURCE
+ * uses the same name in a subquery, its expression gets a scope of its own. */
+static void give_own_scope(planner_t *planner, const part_t *part, const table_t *table) {
+  sql_t list = {.pool = planner->pool};
+  map_t listed = {0};
+  VECTOR_EACH (mention, part->mentions) {
+    span_t name = mention->column;
+    const carried_t *rival = map_get(&planner->source_carry->by_name, name);
+    if (mention->kind != MENTION_BARE || !mention->is_in_subquery || !rival ||
+        !(rival->scopes & BIT(NOT_MATCHED)) || !table_column(table, name) || map_get(&listed, name))
+      continue;
+    if (part->assignment && part->assignment->kind == VALUE_IN_ROW)
+      planner_refuse(planner, "Qualify it.", "MERGE cannot tell whose column \"%.*s\" is here",
+                     SPAN_ARGS(name));
+    map_put(&listed, planner->pool, name, planner);
+    sql_put(&list, format(planner, list.text.count ? ", %S AS %I" : "%S AS %I",
+                          carry_target_column(planner, name), name));
+  }
+  if (list.text.count > 0)
+    edit_add(planner, (edit_t){.range = part->range,
+                               .print = put_in_own_scope,
+                               .text = sql_span(&list),
+                               .is_rename = true});
+}
+
 void carry_for_warehouse(planner_t *planner, const table_t *table) {
   start_carrying(planner);
   VECTOR_EACH (part, planner->parts)
@@ -283,6 +305,9 @@ void carry_for_warehouse(planner_t *planner, const table_t *table) {
       else if (mention->relation != RELATION_OF_TARGET || part->clause)
         carry_qualified(planner, mention, table);
     }
+  VECTOR_EACH (part, planner->parts)
+    if (part->scope == NOT_MATCHED_BY_SOURCE)
+      give_own_scope(planner, part, table);
   carry_made_up_values(planner);
 }
 

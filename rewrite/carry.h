@@ -34,9 +34,6 @@ void carry_for_warehouse(planner_t *planner, const table_t *table);
 span_t carry_source_column(planner_t *planner, int relation, span_t name);
 span_t carry_target_column(planner_t *planner, span_t name);
 
-/* The SQL that now stands for a mention of one column; empty if it is not renamed. */
-span_t carry_renamed(const planner_t *planner, range_t mention);
-
 /* Appends the items of a select list that make the copy, each after a comma unless `is_first`. */
 void carry_put_origins(planner_t *planner, const carry_t *carry, const char *star, bool *is_first);
 

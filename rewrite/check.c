@@ -20,6 +20,17 @@ static void put_from(planner_t *planner, match_t scope) {
   put(planner, "\nWHERE 1 = 0");
 }
 
+/* A UNION insists on the same number of columns, whatever their types. */
+static void put_row_test(planner_t *planner, const assignment_t *assignment) {
+  if (!expression_opens_query(planner->tokens, assignment->value.from)) {
+    put(planner, " AND %V IS NULL", assignment->value);
+    return;
+  }
+  for (uint32_t i = 0; i < assignment->row_width; i++)
+    put(planner, i > 0 ? ", NULL" : " AND EXISTS (SELECT NULL");
+  put(planner, " UNION ALL %V)", assignment->value);
+}
+
 static void put_value_test(planner_t *planner, const part_t *part, const table_t *table) {
   const tokens_t *tokens = planner->tokens;
   range_t value = part->is_returned ? expression_without_label(tokens, part->range) : part->range;
@@ -28,8 +39,7 @@ static void put_value_test(planner_t *planner, const part_t *part, const table_t
   if (expression_is_star(tokens, value) || span_is(range_text(tokens, value), "*"))
     return;
   if (assignment && assignment->kind == VALUE_IN_ROW) {
-    put(planner, expression_opens_query(tokens, first) ? " AND EXISTS %V" : " AND %V IS NULL",
-        value);
+    put_row_test(planner, assignment);
   } else if (!expression_is_untyped(tokens, value)) {
     put(planner, " AND (%V) IS NULL", value);
   } else if (token_kind(tokens, first) == TOKEN_PARAMETER && table && assignment) {

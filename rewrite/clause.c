@@ -55,11 +55,37 @@ static void check_scope(planner_t *planner, const part_t *part) {
   }
 }
 
+static bool has_system_column(const planner_t *planner, const mention_t *mention) {
+  bool is_target = mention->relation == RELATION_OF_TARGET || mention->kind == MENTION_BARE;
+  return is_target && planner->target.kind <= TABLE_PLAIN && !planner_is_on_redshift(planner) &&
+         column_is_system(mention->column) && !span_is(mention->column, "tableoid") &&
+         !span_is(mention->column, "oid");
+}
+
+/* A plan would take these, or give another error. */
+static void check_is_allowed(planner_t *planner, const part_t *part) {
+  const tokens_t *tokens = planner->tokens;
+  for (uint32_t at = part->range.from; at < part->range.to;) {
+    if (token_is(tokens, at, "over") && token_is(tokens, at - 1, ")") &&
+        token_is(tokens, at + 1, "("))
+      planner_fail(planner, "42P20", token_offset(tokens, tokens->list.items[at - 1].partner - 1),
+                   NULL, "window functions are not allowed here in MERGE");
+    at = expression_opens_query(tokens, at) ? token_skip(tokens, at) : at + 1;
+  }
+  VECTOR_EACH (mention, part->mentions)
+    if (part->clause && !part->assignment && part->scope != NOT_MATCHED &&
+        !mention->is_in_subquery && has_system_column(planner, mention))
+      planner_fail(planner, "42P10", token_offset(tokens, mention->range.from), NULL,
+                   "cannot use system column \"%.*s\" in MERGE WHEN condition",
+                   SPAN_ARGS(mention->column));
+}
+
 static void add_part(planner_t *planner, part_t part, place_t place) {
   if (range_is_empty(part.range))
     return;
   mentions_find(&part.mentions, planner->tokens, planner->pool, planner->merge, part.range, place);
   check_scope(planner, &part);
+  check_is_allowed(planner, &part);
   VECTOR_PUSH(planner->pool, planner->parts, part);
 }
 
@@ -122,6 +148,10 @@ static void name_columns(planner_t *planner, const table_t *table, clause_t *cla
     } else if (assignment->column.len == 0) {
       assignment->column = table->columns.items[i].name;
     }
+    if (!table_column(table, assignment->column) && clause->action == ACTION_UPDATE &&
+        column_is_system(assignment->column))
+      planner_refuse(planner, NULL, "cannot assign to system column \"%.*s\"",
+                     SPAN_ARGS(assignment->column));
     if (!table_column(table, assignment->column))
       planner_fail(planner, UNDEFINED_COLUMN, token_offset(planner->tokens, assignment->place.from),
                    NULL, "column \"%.*s\" of relation \"%.*s\" does not exist",
@@ -153,6 +183,9 @@ bool clauses_columns_are_known(const planner_t *planner, const table_t *table) {
 bool clauses_never_match(const planner_t *planner) {
   const tokens_t *tokens = planner->tokens;
   range_t on = expression_unwrap(tokens, planner->merge->on);
+  /* A MATCHED clause is still checked, and still fires statement triggers. */
+  if (clauses_count(planner, MATCHED_CHANGES) > 0 && !planner_is_on_redshift(planner))
+    return false;
   if (on.to == on.from + 1)
     return token_is(tokens, on.from, "false");
   return on.to == on.from + 3 && token_is(tokens, on.from + 1, "=") &&
@@ -254,6 +287,14 @@ void clauses_put_numbers(planner_t *planner, clause_set_t clauses) {
   for (size_t i = 0; i < clauses.count; i++)
     put(planner, i > 0 ? ", %d" : clauses.count > 1 ? "IN (%d" : "= %d", clauses.items[i]->number);
   put(planner, clauses.count > 1 ? ")" : "");
+}
+
+bool clauses_is_row(const planner_t *planner, range_t value) {
+  const tokens_t *tokens = planner->tokens;
+  value = expression_unwrap(tokens, value);
+  uint32_t open = value.from + token_is(tokens, value.from, "row");
+  return token_is(tokens, open, "(") && token_skip(tokens, open) == value.to &&
+         !expression_opens_query(tokens, open);
 }
 
 void clauses_put_value(planner_t *planner, const assignment_t *assignment) {

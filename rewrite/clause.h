@@ -48,7 +48,7 @@ void clauses_name_columns(planner_t *planner, const table_t *table);
 /* Whether the table, as it is known, has every column that the clauses need. */
 bool clauses_columns_are_known(const planner_t *planner, const table_t *table);
 
-/* Whether ON is the constant FALSE, so that no row is matched. */
+/* Whether ON is the constant FALSE, so that the plan needs no join. */
 bool clauses_never_match(const planner_t *planner);
 
 /* Whether every condition, ON's among them, passes the test. */
@@ -73,6 +73,10 @@ void clauses_put_verdict(planner_t *planner, match_t match, const judging_t *jud
 
 /* Appends "= 1" or "IN (1, 3)". */
 void clauses_put_numbers(planner_t *planner, clause_set_t clauses);
+
+/* Whether it is ROW(...) or (a, b), which takes its column's type only where it is assigned at
+ * once. */
+bool clauses_is_row(const planner_t *planner, range_t value);
 
 /* Appends an assignment's value, which must be an expression or a column of the source. */
 void clauses_put_value(planner_t *planner, const assignment_t *assignment);

@@ -59,6 +59,12 @@ static const known_type_t known_types[] = {
     {"character varying[]", SAME_IF_SPELT_ALIKE, NULL, false},
 };
 
+bool column_is_system(span_t name) {
+  return span_is(name, "ctid") || span_is(name, "tableoid") || span_is(name, "oid") ||
+         span_is(name, "xmin") || span_is(name, "xmax") || span_is(name, "cmin") ||
+         span_is(name, "cmax");
+}
+
 static void judge_type(const planner_t *planner, column_t *column, const span_t *cells) {
   bool has_modifier = span_contains(column->type, "(");
   column->cast_cuts = span_starts_with(column->type, "character") ||

@@ -27,6 +27,8 @@ struct column {
   bool cast_cuts;          /* an explicit cast to `type` would cut a long value short */
 };
 
+bool column_is_system(span_t name);
+
 /* These fill table->columns. They return false if the answers have yet to come. */
 bool column_read_all(planner_t *planner, table_t *table, freshness_t freshness);
 bool column_read_external(planner_t *planner, table_t *table, freshness_t freshness);

@@ -20,7 +20,8 @@ static bool postgres_runs(const planner_t *planner) {
   VECTOR_EACH (source, merge->sources)
     if (version < 160000 && source->kind == RELATION_QUERY && !source->has_alias)
       return false;
-  return merge == planner->outline->merge && range_is_empty(merge->returning) &&
+  return !RANGE_HAS(planner->tokens, merge->all, "merge_action") &&
+         merge == planner->outline->merge && range_is_empty(merge->returning) &&
          planner->target.kind != TABLE_VIEW;
 }
 

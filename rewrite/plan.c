@@ -81,6 +81,38 @@ static bool take_up(planner_t *planner, size_t index) {
   return true;
 }
 
+static bool has_quoted_capital(const tokens_t *tokens) {
+  for (uint32_t at = 0; at < tokens->list.count; at++) {
+    span_t text = token_text(tokens, at);
+    for (size_t i = 0; text.base[0] == '"' && i < text.len; i++)
+      if (ascii_lower(text.base[i]) != text.base[i])
+        return true;
+  }
+  return false;
+}
+
+/* Redshift folds quoted names unless enable_case_sensitive_identifier is on, and does not say
+ * which. */
+static void learn_case_folding(planner_t *planner) {
+  if (!planner->tokens->rules.folds_quoted_names || !planner->request->answers ||
+      !has_quoted_capital(planner->tokens))
+    return;
+  asking_t asking;
+  cells_t names;
+  planner_begin_question(planner, &asking, ASK_COLUMNS, FACTS_REMEMBERED);
+  put(planner, "SELECT 1 AS \"A\"");
+  asking.question.is_harmless = true;
+  planner_end_question(planner, &asking, &names);
+  planner_await_answers(planner);
+  if (names.count == 0 || !span_is(names.items[0], "A"))
+    return;
+  tokens_t *tokens = POOL_NEW(planner->pool, tokens_t, 1);
+  *tokens = *planner->tokens;
+  tokens->rules.folds_quoted_names = false;
+  planner->tokens = tokens;
+  planner->outline = outline_parse(tokens, &planner->plan->attempt);
+}
+
 /* Forks pass for PostgreSQL until version() is read. Both questions can share a round trip unless
  * the server is so old that only the banner can make sense of it. */
 static void learn_facts(planner_t *planner) {
@@ -88,6 +120,7 @@ static void learn_facts(planner_t *planner) {
   if (needs_banner && !ask_for_banner(planner) && planner->server.version < 90500)
     planner_await_answers(planner);
   planner->dialect = choose_dialect(planner);
+  learn_case_folding(planner);
   for (size_t i = 0; i <= planner->outline->with.count; i++)
     if (merge_at(planner->outline, i))
       take_up(planner, i);

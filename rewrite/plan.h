@@ -91,6 +91,6 @@ bool plan_leaves_errors_to_server(const profile_t *server, const rewrite_options
 
 /* Steps that pass on EXECUTE's arguments prepare a statement of this name. A failure may leave it.
  */
-#define EXECUTED_STEP "mergeproxy_executed_step"
+#define EXECUTED_STEP GENERATED_PREFIX "executed"
 
 #endif

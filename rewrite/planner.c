@@ -42,6 +42,21 @@ void planner_await_answers(planner_t *planner) {
     attempt_raise(&planner->plan->attempt, (sql_error_t){.sqlstate = ""});
 }
 
+/* Tools label their statements with comments, by which people later find them in the server's logs.
+ */
+static void put_comments(planner_t *planner) {
+  const statement_t *statement = planner->request->statement;
+  const tokens_t *tokens = planner->tokens;
+  span_t around[] = {span_slice(tokens->text, statement->start, token_offset(tokens, 0)),
+                     span_slice(tokens->text, token_offset(tokens, UINT32_MAX), statement->end)};
+  for (size_t i = 0; i < COUNT_OF(around); i++) {
+    if (!span_contains(around[i], "/*") && !span_contains(around[i], "--"))
+      continue;
+    sql_put(planner->out, around[i]);
+    sql_put(planner->out, SPAN("\n"));
+  }
+}
+
 step_t *planner_add_step(planner_t *planner, reply_t reply, const char *summary) {
   plan_t *plan = planner->plan;
   VECTOR_PUSH(planner->pool, plan->steps,
@@ -49,6 +64,8 @@ step_t *planner_add_step(planner_t *planner, reply_t reply, const char *summary)
   step_t *step = &plan->steps.items[plan->steps.count - 1];
   planner->out = &step->sql;
   planner->indent = 0;
+  if (reply != REPLY_QUIET && planner->request->purpose != PURPOSE_SHOW)
+    put_comments(planner);
   return step;
 }
 

@@ -50,6 +50,7 @@ struct planner {
   int indent;
   struct edit **edits; /* by token; NULL while there is none */
   bool is_verbatim;    /* printing in the MERGE's own scope, so no mention is renamed */
+  bool sees_target;    /* printing where the target is in scope, so its columns are not renamed */
   bool is_asking;      /* printing a question, which has no values for parameters */
 };
 

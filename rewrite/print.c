@@ -17,7 +17,8 @@ void edit_add(planner_t *planner, edit_t edit) {
 static edit_t *find_edit(const planner_t *planner, range_t range) {
   edit_t *edit = planner->edits ? planner->edits[range.from] : NULL;
   while (edit && (edit->range.to > range.to || edit->is_printing ||
-                  (edit->is_rename && planner->is_verbatim)))
+                  (edit->is_rename && planner->is_verbatim) ||
+                  (edit->is_of_target && planner->sees_target)))
     edit = edit->next;
   return edit;
 }

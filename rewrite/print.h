@@ -39,9 +39,10 @@ struct edit {
   range_t range;
   /* Prints in place of the range. %R of that same range then gives it without this edit. */
   void (*print)(planner_t *planner, const edit_t *edit);
-  span_t text;    /* without `print`: what stands for the range */
-  uint32_t pivot; /* for `print` */
-  bool is_rename; /* left out by %V */
+  span_t text;       /* without `print`: what stands for the range */
+  uint32_t pivot;    /* for `print` */
+  bool is_rename;    /* left out by %V */
+  bool is_of_target; /* and where the target is in scope */
   bool is_printing;
   edit_t *next;
 };

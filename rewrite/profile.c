@@ -1,9 +1,16 @@
 #include "rewrite/profile.h"
 
+#include "rewrite/sql.h"
+
 const char *const profile_parameters[] = {
-    "server_version",    "client_encoding", "standard_conforming_strings",
-    "padb_version",      "padb_revision",   "case_sensitive",
-    "gp_server_version", "crdb_version",    NULL,
+    "server_version",
+    "client_encoding",
+    "standard_conforming_strings",
+    "padb_version",
+    "padb_revision",
+    "gp_server_version",
+    "crdb_version",
+    NULL,
 };
 
 /* Part `index` of a dotted version such as 9.5.4 or 14beta1; 0 if there is none. */
@@ -35,8 +42,7 @@ void profile_learn_parameter(profile_t *server, span_t name, span_t value) {
     server->encoding = encoding_named(value);
   else if (span_is(name, "standard_conforming_strings"))
     server->has_standard_strings = span_is(value, "on");
-  else if (span_is(name, "case_sensitive"))
-    server->is_case_sensitive = span_is_nocase(value, "on") || span_is_nocase(value, "true");
+
   else if (span_is(name, "gp_server_version"))
     server->kind = SERVER_GREENPLUM;
   else if (span_is(name, "crdb_version"))
@@ -44,6 +50,8 @@ void profile_learn_parameter(profile_t *server, span_t name, span_t value) {
   else if (span_starts_with(name, "padb_"))
     server->kind = SERVER_REDSHIFT;
 
+  if (span_is(name, "client_encoding"))
+    server->encoding_digest = sql_digest(value);
   if (span_is(name, "padb_version"))
     server->build = version_part(value, 2);
 }
@@ -64,7 +72,7 @@ lexical_rules_t profile_lexical_rules(const profile_t *server) {
       .encoding = server->encoding,
       .backslash_escapes = !server->has_standard_strings,
       .hash_names = is_redshift,
-      .folds_quoted_names = is_redshift && !server->is_case_sensitive,
+      .folds_quoted_names = is_redshift,
       .long_names = is_redshift,
       .dotted_paths = is_redshift,
   };

@@ -2,6 +2,8 @@
 #ifndef REWRITE_PROFILE_H
 #define REWRITE_PROFILE_H
 
+#include <stdint.h>
+
 #include "parser/skim.h"
 
 typedef enum {
@@ -18,8 +20,9 @@ typedef struct {
   int version; /* as server_version_num, without the minor release: 90500, 140000 */
   int build;   /* Redshift's N in 1.0.N; 0 if unknown */
   encoding_t encoding;
+  uint64_t encoding_digest; /* of its name: several encodings have characters of the same widths */
   bool has_standard_strings;
-  bool is_case_sensitive; /* Redshift's enable_case_sensitive_identifier */
+
 } profile_t;
 
 /* The names that profile_learn_parameter takes, for a caller that must ask by name. Ends in NULL.

@@ -23,6 +23,8 @@ static bool is_untyped(const planner_t *planner, range_t value) {
 
 static void put_as_text(planner_t *planner, const edit_t *edit) {
   put(planner, " CAST(%R AS %s) ", edit->range, respell_text_type(planner));
+  if (edit->pivot)
+    put(planner, "AS \"?column?\" ");
 }
 
 static void put_with_as(planner_t *planner, const edit_t *edit) {
@@ -74,7 +76,8 @@ static void respell_outputs(const respeller_t *respeller, range_t list, bool typ
       edit_add(planner, (edit_t){.range = range_of(value.to), .print = put_with_as});
     if (types_literals && respeller->first_uses && is_untyped(planner, value) &&
         is_first_use(respeller->planner, respeller->first_uses, value))
-      edit_add(planner, (edit_t){.range = value, .print = put_as_text});
+      edit_add(planner,
+               (edit_t){.range = value, .print = put_as_text, .pivot = value.to == item->to});
   }
 }
 

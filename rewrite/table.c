@@ -22,6 +22,7 @@ enum {
   HAS_OIDS,
   IS_OWNED,
   HAS_TRIGGERS,
+  HAS_COLUMN_TRIGGERS,
   HAS_STATEMENT_TRIGGERS,
   HAS_ROW_SECURITY,
   INSTEAD_INSERTS,
@@ -84,10 +85,13 @@ static void put_postgres_cells(planner_t *planner) {
                " WHERE r.ev_type <> '1' AND r.ev_enabled <> 'D' AND ");
   put_is_self_or_base(planner, "r.ev_class");
   put(planner,
-      "),\nc.relhassubclass, EXISTS (SELECT 1 FROM ~pg_inherits i WHERE i.inhrelid = c.oid), %s,"
-      " ~pg_has_role(c.relowner, 'USAGE'),\n",
-      version < 120000 ? "c.relhasoids" : "false");
+      "),\nc.relhassubclass, EXISTS (SELECT 1 FROM ~pg_inherits i WHERE i.inhrelid = c.oid),\n"
+      "EXISTS (SELECT 1 FROM ~pg_attribute o WHERE o.attrelid = c.oid AND o.attname = 'oid' AND "
+      "o.attnum < 0),"
+      " ~pg_has_role(c.relowner, 'USAGE'),\n");
   put_trigger_test(planner, 0, 0);
+  put(planner,
+      ",\nEXISTS (SELECT 1 FROM ~pg_trigger g WHERE g.tgrelid = c.oid AND g.tgattr[0] > 0)");
   put(planner, ",\nEXISTS (SELECT 1 FROM ~pg_trigger g WHERE g.tgtype & %d = 0 AND ", ON_ROW);
   put_is_self_or_base(planner, "g.tgrelid");
   put(planner, "),\n");
@@ -160,6 +164,7 @@ static void take_cells(table_t *table, cells_t cells) {
       [HAS_OIDS] = &table->has_oids,
       [IS_OWNED] = &table->is_owned,
       [HAS_TRIGGERS] = &table->has_triggers,
+      [HAS_COLUMN_TRIGGERS] = &table->has_column_triggers,
       [HAS_STATEMENT_TRIGGERS] = &table->has_statement_triggers,
       [HAS_ROW_SECURITY] = &table->has_row_security,
       [INSTEAD_INSERTS] = &table->instead_inserts,

@@ -122,7 +122,10 @@ static void send_translated(session_t *session, const message_t *message,
   for (char code; (code = wire_read_byte(&reader)) != '\0';) {
     span_t value = wire_read_string(&reader);
     bool is_about_step = handling->reply == REPLY_QUIET && handling->is_own && strchr("Wqp", code);
-    if (code == 'M')
+    if (code == 'C' &&
+        span_contains(wire_error_field(message_body(message), 'M'), "must not return a set"))
+      put_field(&out, code, SPAN(FEATURE_NOT_SUPPORTED)); /* as from PostgreSQL 10 on */
+    else if (code == 'M')
       put_message(&out, value, place);
     else if (code == 'P')
       put_position(&out, script_of(handling), place.offset);

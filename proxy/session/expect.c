@@ -44,10 +44,10 @@ static bool grow(expectations_t *queue) {
   return true;
 }
 
-bool expect_push(expectations_t *queue, expected_t kind, handling_t *handling) {
+bool expect_push(expectations_t *queue, expected_t kind, uint64_t batch, handling_t *handling) {
   if (queue->count == queue->capacity && !grow(queue))
     return false;
-  *at(queue, queue->count++) = (expectation_t){kind, handling};
+  *at(queue, queue->count++) = (expectation_t){kind, (uint32_t)batch, handling};
   queue->ready_count += kind >= EXPECT_QUERY_END;
   return true;
 }

@@ -50,6 +50,7 @@ struct handling {
 
 typedef struct {
   expected_t kind;
+  uint32_t batch;       /* the low bits of its number */
   handling_t *handling; /* NULL to relay whatever comes */
 } expectation_t;
 
@@ -67,10 +68,10 @@ handling_t *handling_new(const handling_t *model);
 void handling_free(handling_t *handling, registry_t *registry, bool has_happened);
 
 /* Returns false if memory is short; the handling is then still the caller's. */
-bool expect_push(expectations_t *queue, expected_t kind, handling_t *handling);
+bool expect_push(expectations_t *queue, expected_t kind, uint64_t batch, handling_t *handling);
 
 static inline const expectation_t *expect_head(const expectations_t *queue) {
-  static const expectation_t none = {EXPECT_NOTHING, NULL};
+  static const expectation_t none = {EXPECT_NOTHING, 0, NULL};
   return queue->count > 0 ? &queue->items[queue->first] : &none;
 }
 

@@ -61,6 +61,12 @@ static bool is_in_doubt(const session_t *session, span_t name) {
          latest->batch != session->batch.number && session->expected.count > 0;
 }
 
+/* A portal from an earlier batch may have ended with it, and its name passed to a cursor. */
+static bool is_portal_in_doubt(const session_t *session, const portal_t *portal) {
+  return portal && portal->batch != (uint32_t)session->batch.number &&
+         session->expected.ready_count > 0;
+}
+
 static bool has_lock(const plan_t *plan) {
   return plan->questions.count > 0 && plan->questions.items[0].kind == ASK_LOCK;
 }
@@ -78,7 +84,8 @@ static bool has_plan(session_t *session, job_t *job) {
   }
   if (!job->planned || job->planned->plan.questions.count == 0)
     return true;
-  bool ends_with_sync = !session->batch.is_open && !has_lock(&job->planned->plan);
+  bool ends_with_sync =
+      !session->batch.is_open && job->is_settled && !has_lock(&job->planned->plan);
   session->batch.is_open |= !ends_with_sync;
   job_ask(session, job, ends_with_sync);
   return false;
@@ -127,14 +134,24 @@ static handling_t handling_of_parse(const job_t *job) {
   return handling;
 }
 
+static void learn_parameter_types(session_t *session, span_t name, prepared_t *prepared) {
+  send_describe(session, 'S', name,
+                &(handling_t){.reply = REPLY_QUIET, .is_own = true, .subject = prepared});
+}
+
 static void act_on_parse(session_t *session, job_t *job) {
   if (job->is_of_no_concern) {
     job_pass_message(session, job);
     return;
   }
+  const request_fields_t *fields = &job->request->fields;
+  /* Even a Parse that fails ends the unnamed statement. */
+  bool may_fail_early = job->refusal || (job->planned && job->planned->plan.questions.count > 0);
+  if (fields->name.len == 0 && may_fail_early && !job->has_asked)
+    send_close(session, 'S', fields->name,
+               &(handling_t){.is_own = true, .change = requests_disown(session, fields->name)});
   if (!has_plan(session, job))
     return;
-  const request_fields_t *fields = &job->request->fields;
   handling_t handling = handling_of_parse(job);
   handling.change = job_register(session, fields->name, job->request,
                                  request_statement(job->request), job->planned);
@@ -143,6 +160,8 @@ static void act_on_parse(session_t *session, job_t *job) {
   if (job->planned)
     job_note_plan(session, &job->planned->plan);
   send_parse(session, fields->name, sql_to_prepare(job), fields->parameter_types, &handling);
+  if (fields->name.len > 0 && handling.reply > REPLY_SHOW && !session->failure)
+    learn_parameter_types(session, fields->name, handling.change);
   session->batch.is_open = true;
   job_end(session);
 }
@@ -184,13 +203,10 @@ static void send_bind(session_t *session, prepared_t *prepared, span_t body) {
     session_fail_for_memory(session);
     return;
   }
+  portal->batch = (uint32_t)session->batch.number;
   handling_t handling = handling_for(session, what);
-  if (what.is_stand_in && !what.callee && buf_len(&prepared->parameter_types) == 0) {
-    handling_t learning = handling;
-    learning.is_own = true;
-    learning.subject = prepared;
-    send_describe(session, 'S', bind.statement, &learning);
-  }
+  if (what.is_stand_in && !what.callee && buf_len(&prepared->parameter_types) == 0)
+    learn_parameter_types(session, bind.statement, prepared);
   bool hides_rows = what.reply > REPLY_SHOW && bind.is_whole;
   buf_t out = {0};
   size_t mark = wire_begin(&out, 'B');
@@ -281,23 +297,39 @@ fate_t extended_take_bind(session_t *session, const message_t *message) {
   return MESSAGE_DROP;
 }
 
+/* In a failed transaction the server describes only a statement that gives no rows. */
+static bool describe_unasked(session_t *session, const prepared_t *prepared) {
+  if (session->status != 'E' || !session_is_settled(session) ||
+      stream_is_midway(&session->from_server) || buf_len(&prepared->parameter_types) == 0)
+    return false;
+  buf_t out = {0};
+  wire_put_message(&out, 't', buf_span(&prepared->parameter_types));
+  wire_put_message(&out, 'n', (span_t){0});
+  send_to_client(session, &out);
+  return true;
+}
+
 fate_t extended_take_describe(session_t *session, const message_t *message) {
   wire_reader_t reader = {.rest = message_body(message)};
   char what = wire_read_byte(&reader);
   span_t name = wire_read_string(&reader);
-  if (reader.overrun)
-    return pass(session, EXPECT_DESCRIBE, NULL);
-  if (what == 'S' && is_in_doubt(session, name))
-    return requests_await_quiet(session);
   const portal_t *portal = what == 'P' ? registry_find_portal(&session->registry, name) : NULL;
   const prepared_t *prepared = what == 'S' ? registry_find(&session->registry, name)
                                : portal    ? portal->prepared
                                            : NULL;
-  if (!prepared)
+  if (what == 'S' ? is_in_doubt(session, name) : is_portal_in_doubt(session, portal))
+    return requests_await_quiet(session);
+  if (!prepared || reader.overrun)
     return pass(session, EXPECT_DESCRIBE, NULL);
   handling_t handling = handling_for(
       session, runnable(session, prepared, portal ? portal->planned : prepared->planned));
   handling.plan = PLAN_AS_IS;
+  if (!portal && handling.reply > REPLY_SHOW && prepared->batch != session->batch.number) {
+    if (session->expected.ready_count > 0)
+      return requests_await_quiet(session);
+    if (describe_unasked(session, prepared))
+      return MESSAGE_DROP;
+  }
   return pass(session, EXPECT_DESCRIBE, &handling);
 }
 
@@ -424,6 +456,8 @@ fate_t extended_take_execute(session_t *session, const message_t *message) {
   span_t name = wire_read_string(&reader);
   wire_read_u32(&reader);
   portal_t *portal = reader.overrun ? NULL : registry_find_portal(&session->registry, name);
+  if (is_portal_in_doubt(session, portal))
+    return requests_await_quiet(session);
   runnable_t what = portal ? runnable(session, portal->prepared, portal->planned) : (runnable_t){0};
   bool hides_rows = what.reply > REPLY_SHOW;
   if (what.is_stand_in || (portal && hides_rows && portal->has_run)) {

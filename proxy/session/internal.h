@@ -56,6 +56,8 @@ struct session {
   buf_t kept_stages;  /* their names, each followed by a comma */
   bool has_leftovers; /* a failure may have left a statement of the proxy's prepared */
 
+  bool may_need_tidying; /* such a plan is under way */
+
   bool has_rewritten;
   bool says_update; /* in place of the tag MERGE */
   bool has_long_row_descriptions;

@@ -111,8 +111,7 @@ void job_resume(session_t *session) {
     if (!is_large(job)) {
       job_think(session);
     } else if (session->expected.count > 0) {
-      if (session->batch.is_open)
-        send_flush(session);
+      send_flush(session);
       return;
     } else {
       job->is_working = true;
@@ -292,6 +291,7 @@ void job_ask(session_t *session, job_t *job, bool ends_with_sync) {
 void job_note_plan(session_t *session, const plan_t *plan) {
   session->has_rewritten |= plan->kind != PLAN_AS_IS;
   session->stage_count += plan->uses_stage;
+  session->may_need_tidying |= plan->needs_transaction;
   VECTOR_EACH (name, plan->kept_stages) {
     span_t kept = buf_span(&session->kept_stages);
     if (kept.len > 0 && memmem(kept.base, kept.len, name->base, name->len))

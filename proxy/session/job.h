@@ -21,7 +21,7 @@ typedef struct {
   planned_t *owner; /* its pool holds the SQL */
   sql_t *sql;
   handling_t *first, *last; /* one for each statement */
-  bool may_alter;
+  bool may_alter, may_set;
   bool is_spent; /* it holds a plan that has used up the facts read for it */
 } chunk_t;
 
@@ -30,6 +30,7 @@ typedef enum { QUERY_SETTLE, QUERY_ASK, QUERY_SEND_PART, QUERY_SEND_REST } query
 typedef struct {
   size_t next_statement, next_step;
   chunk_t chunk;
+  uint64_t encoding_digest;     /* when the Query arrived */
   bool is_in_block, owns_block; /* as they will be once the chunk has run */
   bool has_owned_block, has_begun, has_sent, has_checked_syntax;
   bool has_changed_text, closes_executed_step;

@@ -6,6 +6,10 @@
  * implicit one. */
 #include "proxy/session/job.h"
 
+static const sql_error_t misread = {
+    FEATURE_NOT_SUPPORTED, "a query string with MERGE changes how its own text is read",
+    "Set client_encoding or standard_conforming_strings in a query of its own.", NO_OFFSET};
+
 /* Thinking builds the chunk under attempt_run, since its pool may run out. */
 typedef struct {
   session_t *session;
@@ -264,6 +268,20 @@ static bool add_execute(composer_t *composer, const statement_t *statement, prep
   return true;
 }
 
+/* Of the settings, only these change what a name means, or must come before any question. */
+static bool may_alter(const script_t *script, const statement_t *statement) {
+  span_t text = span_slice(script->text, statement->start, statement->end);
+  lexeme_t first = skim_next_code(&script->rules, text, 0);
+  if (!span_is_nocase(span_slice(text, first.start, first.end), "set"))
+    return statement->may_alter;
+  const char *const words[] = {"search_path", "schema",       "role",     "authorization",
+                               "transaction", "row_security", "sensitive"};
+  for (size_t i = 0; i < COUNT_OF(words); i++)
+    if (skim_has_letters(text, span_of(words[i])))
+      return true;
+  return false;
+}
+
 /* Returns false if composing must stop here for now. */
 static bool add(composer_t *composer, const statement_t *statement) {
   session_t *session = composer->session;
@@ -280,7 +298,8 @@ static bool add(composer_t *composer, const statement_t *statement) {
   if (named && statement->kind == STATEMENT_EXECUTE && named->planned)
     return add_execute(composer, statement, named);
   handling_t *handling = add_client_statement(job, statement, (handling_t){0});
-  job->query.chunk.may_alter |= statement->may_alter;
+  job->query.chunk.may_alter |= may_alter(&job->request->script, statement);
+  job->query.chunk.may_set |= statement->may_alter;
   if (named && statement->kind != STATEMENT_EXECUTE) {
     handling->change =
         registry_change(&session->registry, statement->prepared, session->batch.number);
@@ -305,6 +324,22 @@ static void end_own_block(job_t *job) {
   }
 }
 
+/* The server reads a whole string by the rules in force when it arrives. An earlier part may have
+ * changed them for this one. */
+static bool would_be_misread(const job_t *job) {
+  const script_t *script = &job->request->script;
+  lexical_rules_t now = profile_lexical_rules(&job->server);
+  if (job->query.next_statement == script->statements.count)
+    return false;
+  span_t rest = span_after(script->text, script->statements.items[job->query.next_statement].start);
+  if (now.backslash_escapes != script->rules.backslash_escapes && span_contains(rest, "\\"))
+    return true;
+  for (size_t i = 0; job->server.encoding_digest != job->query.encoding_digest && i < rest.len; i++)
+    if ((unsigned char)rest.base[i] >= 0x80)
+      return true;
+  return false;
+}
+
 static void compose(void *context) {
   composer_t *composer = context;
   job_t *job = composer->job;
@@ -315,6 +350,10 @@ static void compose(void *context) {
     query->chunk.sql = POOL_NEW(pool, sql_t, 1);
     query->chunk.sql->pool = pool;
   }
+  if (query->has_sent && would_be_misread(job))
+    job_refuse(job, &misread);
+  if (job->is_out_of_memory)
+    run_out_of_memory(&query->chunk);
   if (job->refusal) {
     add_refusal(job);
     stop_for(job, QUERY_SEND_REST);
@@ -348,6 +387,7 @@ static void think(session_t *session, job_t *job) {
   if (!query->has_begun) {
     query->has_begun = job->is_settled;
     query->is_in_block = job->status != 'I';
+    query->encoding_digest = job->server.encoding_digest;
   }
   job->is_alone &= job->request->script.statements.count == 1;
   if (!query->chunk.owner && !(query->chunk.owner = planned_new(job->request))) {
@@ -382,7 +422,7 @@ static void send_chunk(session_t *session, job_t *job, bool is_last) {
   for (handling_t *handling; (handling = chunk->first);) {
     handling->belongs_to_job = !is_last;
     handling->sql = is_unchanged ? NULL : handling->sql;
-    if (!expect_push(&session->expected, EXPECT_RESULT, handling)) {
+    if (!expect_push(&session->expected, EXPECT_RESULT, session->batch.number, handling)) {
       session_fail_for_memory(session);
       break;
     }
@@ -392,7 +432,7 @@ static void send_chunk(session_t *session, job_t *job, bool is_last) {
               &(handling_t){.is_own = !is_last,
                             .belongs_to_job = !is_last,
                             .change = requests_disown(session, SPAN(""))});
-  if (chunk->may_alter)
+  if (chunk->may_alter || chunk->may_set)
     requests_note_altering(session);
   chunk_free(session, chunk);
   session_end_batch(session);
@@ -438,7 +478,7 @@ static void settle(session_t *session) {
   if (session->expected.count == 0) {
     send_own_sync(session);
     session_end_batch(session);
-  } else if (session->batch.is_open) {
+  } else {
     send_flush(session);
   }
 }

@@ -141,12 +141,16 @@ void registry_close_portal(registry_t *registry, span_t name) {
     discard(&registry->portals, entry);
 }
 
-void registry_close_portals(registry_t *registry) {
-  while (registry->portals)
-    discard(&registry->portals, registry->portals);
+void registry_close_portals(registry_t *registry, uint32_t batch) {
+  for (struct name *entry = registry->portals, *next; entry; entry = next) {
+    next = entry->hh.next;
+    if (batch - entry->portal.batch <= INT32_MAX)
+      discard(&registry->portals, entry);
+  }
 }
 
 void registry_free(registry_t *registry) {
-  registry_close_portals(registry);
+  while (registry->portals)
+    discard(&registry->portals, registry->portals);
   drop_confirmed(registry, false);
 }

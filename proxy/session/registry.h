@@ -29,6 +29,7 @@ typedef struct {
   prepared_t *prepared;
   planned_t *planned; /* as it was when it was bound */
   buf_t parameters;   /* for a stand-in: the formats and values of its Bind */
+  uint32_t batch;     /* in which it was bound */
   bool has_run;
 } portal_t;
 
@@ -56,7 +57,8 @@ portal_t *registry_find_portal(const registry_t *registry, span_t name);
 /* Replaces any of that name. Returns NULL if memory is short. */
 portal_t *registry_open_portal(registry_t *registry, span_t name, prepared_t *prepared);
 void registry_close_portal(registry_t *registry, span_t name);
-void registry_close_portals(registry_t *registry);
+/* Closes those that were bound in this batch or before. */
+void registry_close_portals(registry_t *registry, uint32_t batch);
 
 /* Every change must have been settled. */
 void registry_free(registry_t *registry);

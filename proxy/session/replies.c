@@ -28,7 +28,8 @@ static bool is_blocked(const session_t *session) {
 
 /* Rows are most of what a server sends, and only their lengths need reading. */
 static size_t skim(const session_t *session, span_t bytes) {
-  if (!shows_rows(handling_of(session)))
+  const handling_t *handling = handling_of(session);
+  if (!shows_rows(handling) || (handling && handling->reply == REPLY_RETURNING))
     return 0;
   size_t at = 0;
   while (bytes.len - at >= WIRE_HEADER_SIZE && (bytes.base[at] == 'D' || bytes.base[at] == 'd')) {
@@ -145,6 +146,7 @@ static fate_t take_parameter_description(session_t *session, const message_t *me
 
 static fate_t take_row(session_t *session, const message_t *message) {
   const handling_t *handling = handling_of(session);
+  session->rows += handling && handling->reply == REPLY_RETURNING;
   if (shows_rows(handling))
     return MESSAGE_PASS;
   wire_reader_t reader = {.rest = message_body(message)};
@@ -206,7 +208,7 @@ static fate_t take_tag(session_t *session, const message_t *message) {
 
   reply_t reply = handling ? handling->reply : REPLY_RELAY;
   fate_t fate = reply == REPLY_RELAY ? take_client_tag(session, tag) : MESSAGE_DROP;
-  if (reply == REPLY_COUNT_TAG || reply == REPLY_RETURNING)
+  if (reply == REPLY_COUNT_TAG)
     session->rows += trailing_number(tag);
   if (reply == REPLY_SHOW)
     send_tag(session, "SHOW", NULL);
@@ -266,24 +268,34 @@ static void note_idle(session_t *session) {
   session->has_altered = session->may_be_altering && session->expected.count > 0;
   session->owns_block = false;
   session->stage_count = 0;
-  if (session->expected.count == 0 && !session->job && !session->batch.is_open)
-    registry_close_portals(&session->registry);
 }
 
 /* One that nothing expects answers a Sync that was taken to fall inside a COPY. */
 static fate_t take_ready(session_t *session, const message_t *message) {
   const expectation_t *head = expect_head(&session->expected);
   fate_t fate = MESSAGE_PASS;
+  session->status = wire_read_byte(&(wire_reader_t){.rest = message_body(message)});
   if (head->kind >= EXPECT_QUERY_END) {
+    /* A job may still need the portal that it runs. */
+    if (session->status == 'I' && !session->job && !(head->handling && head->handling->is_own))
+      registry_close_portals(&session->registry, head->batch);
     fate = head->handling && head->handling->is_own ? MESSAGE_DROP : MESSAGE_PASS;
     fulfil(session);
   } else if (session->skipping == SKIP_BY_SERVER) {
     session->skipping = SKIP_NONE;
   }
-  session->status = wire_read_byte(&(wire_reader_t){.rest = message_body(message)});
   if (session->status == 'I' && !job_is_working(session))
     note_idle(session);
   return fate;
+}
+
+static fate_t take_copy_start(session_t *session) {
+  expectations_t *queue = &session->expected;
+  session->is_copying_in = queue->count > 0 && expect_enter_copy(queue);
+  /* The Sync that seemed to end its batch may have been one of those ignored. */
+  if (queue->count > 0 && queue->ready_count == 0)
+    session->batch.is_open = session->batch.has_run = true;
+  return MESSAGE_PASS;
 }
 
 static fate_t take_parameter_status(session_t *session, const message_t *message) {
@@ -318,6 +330,7 @@ static fate_t take(session_t *session, const message_t *message) {
     return take_acknowledgement(session, EXPECT_CLOSE);
   case 'I':
   case 's':
+    session->rows = 0;
     return take_acknowledgement(session, EXPECT_EXECUTE);
   case 'T':
   case 'n':
@@ -337,8 +350,7 @@ static fate_t take(session_t *session, const message_t *message) {
   case 'S':
     return take_parameter_status(session, message);
   case 'G':
-    session->is_copying_in = session->expected.count > 0 && expect_enter_copy(&session->expected);
-    return MESSAGE_PASS;
+    return take_copy_start(session);
   default:
     return MESSAGE_PASS;
   }

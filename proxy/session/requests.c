@@ -37,8 +37,7 @@ static size_t needs(const session_t *session, char type, size_t body_len) {
 
 fate_t requests_await_quiet(session_t *session) {
   session->awaits_quiet = true;
-  if (session->batch.is_open)
-    send_flush(session);
+  send_flush(session);
   return MESSAGE_LATER;
 }
 
@@ -128,6 +127,11 @@ static fate_t take(session_t *session, const message_t *message) {
     return take_sync(session);
   if (session->skipping)
     return session->skipping == SKIP_BY_PROXY ? MESSAGE_DROP : MESSAGE_PASS;
+
+  /* What a plan of several steps may have left behind is cleared before the client goes on. */
+  if (session->may_need_tidying && !session->batch.is_open && session->expected.count > 0 &&
+      message->type != 'd')
+    return requests_await_quiet(session);
 
   switch (message->type) {
   case 'Q':

@@ -20,7 +20,7 @@ void send_to_server(session_t *session, buf_t *messages) {
 
 void send_expect(session_t *session, expected_t kind, const handling_t *handling) {
   handling_t *copy = handling ? handling_new(handling) : NULL;
-  if ((copy || !handling) && expect_push(&session->expected, kind, copy))
+  if ((copy || !handling) && expect_push(&session->expected, kind, session->batch.number, copy))
     return;
   if (handling && !copy) {
     if (handling->change)

@@ -32,7 +32,7 @@ session_t *session_new(const rewrite_options_t *options, span_t startup,
   };
   /* The login ends with a ReadyForQuery. Until then the server has not said what it is. */
   session->may_be_altering = true;
-  if (expect_push(&session->expected, EXPECT_QUERY_END, NULL))
+  if (expect_push(&session->expected, EXPECT_QUERY_END, 0, NULL))
     return session;
   free(session);
   return NULL;
@@ -78,6 +78,8 @@ void session_forget(session_t *session) {
 /* Drops the stages that were kept for the length of a transaction, and what a failure has left. */
 static void tidy_up(session_t *session) {
   span_t stages = buf_span(&session->kept_stages);
+  session->may_need_tidying =
+      stages.len > 0 || (session->may_need_tidying && session->batch.is_open);
   bool drops_stages = stages.len > 0 && session->status == 'I';
   if ((!drops_stages && !session->has_leftovers) || session->batch.is_open || session->skipping ||
       session->is_copying_in || stream_is_midway(&session->from_client))

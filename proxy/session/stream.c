@@ -60,7 +60,8 @@ static bool read_message(stream_t *stream, session_t *session, span_t *bytes) {
 
 /* Returns what it could not deal with yet. */
 static span_t read_messages(stream_t *stream, session_t *session, span_t bytes) {
-  while (bytes.len > 0 && !session->failure && !stream->handler->is_blocked(session)) {
+  while (bytes.len > 0 && !session->failure &&
+         (stream_is_midway(stream) || !stream->handler->is_blocked(session))) {
     size_t count = stream->remaining < bytes.len ? stream->remaining : bytes.len;
     stream->remaining -= count;
     if (count > 0)

@@ -32,13 +32,13 @@ bool guard_counts_reached(const shape_t *shape) {
 
 void guard_put_reset(shape_t *shape) {
   if (guard_counts_reached(shape))
-    put(shape->planner, "#reset AS (SELECT ~set_config('mergeproxy.#reached', '0', true) AS n),\n");
+    put(shape->planner, "#reset AS (SELECT ~set_config('mergeproxy.#reached', '0', true)),\n");
 }
 
 /* The server evaluates a function that is not leakproof only after the policies. */
 void guard_put_count_reached(shape_t *shape) {
   put(shape->planner,
-      "CASE WHEN (SELECT n FROM #reset) = '0' THEN ~set_config('mergeproxy.#reached',\n"
+      "CASE WHEN (SELECT ~count(*) FROM #reset) >= 0 THEN ~set_config('mergeproxy.#reached',\n"
       "    (~current_setting('mergeproxy.#reached')::bigint + 1)::~text, true) IS NOT NULL END");
 }
 
@@ -46,7 +46,7 @@ void guard_put_is_row_hidden(shape_t *shape, span_t planned) {
   planner_t *planner = shape->planner;
   if (guard_counts_reached(shape)) {
     put(planner,
-        "CASE WHEN (SELECT n FROM #reset) = '0'"
+        "CASE WHEN (SELECT ~count(*) FROM #reset) >= 0"
         " THEN ~current_setting('mergeproxy.#reached')::bigint END < %S",
         planned);
   } else {

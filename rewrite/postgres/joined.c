@@ -8,6 +8,9 @@
 
 #define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
 #define WRITTEN "(SELECT ~count(*) FROM #written WHERE @id IS NOT NULL)"
+/* The server takes unnest() to be small, so it hashes it; IS TRUE keeps it from making a join. */
+#define IS_AMONG(key, entry)                                                                       \
+  "(" key " IN (SELECT ~unnest(ARRAY(SELECT " key " FROM " entry ")))) IS TRUE"
 #define FALLS_SHORT PLANNED " > " WRITTEN
 
 static size_t count_writes(const shape_t *shape, match_t match) {
@@ -33,6 +36,11 @@ static bool checks_matches(const shape_t *shape) {
 /* Whether a row that was passed over could be another clause's now. */
 static bool needs_retry(const shape_t *shape) {
   return checks_matches(shape) && (shape->inserts.count > 0 || shape->changes.count > 1);
+}
+
+static bool has_second_round(const shape_t *shape) {
+  return needs_retry(shape) && shape->planner->target.may_lock_rows && !shape->folds &&
+         shape->changes.count > 1 && count_writes(shape, MATCHED) == shape->changes.count;
 }
 
 static void put_has_no_source(planner_t *planner) {
@@ -119,17 +127,42 @@ static void put_write(shape_t *shape, const write_t *write) {
  * statement has changed are not among them. */
 static void put_retry(shape_t *shape) {
   planner_t *planner = shape->planner;
-  put(planner, "#missed AS (\nSELECT @id, @verdict FROM #join WHERE @verdict > 0 AND " FALLS_SHORT
-               "\nEXCEPT ALL SELECT @id, @verdict FROM #written WHERE " FALLS_SHORT "\n),\n");
-  put(planner, "#retry AS (\nSELECT @id, ");
+  put(planner,
+      "#missed AS (\nSELECT @id, @verdict FROM #join WHERE @verdict > 0 AND " FALLS_SHORT
+      "\nEXCEPT ALL SELECT @id, @verdict FROM #written WHERE " FALLS_SHORT "\n),\n"
+      "#none_missed AS (SELECT WHERE NOT EXISTS (SELECT FROM #missed)),\n"
+      "#suspects AS (SELECT * FROM #source WHERE " IS_AMONG("@id", "#missed") " OFFSET 0),\n");
+  put(planner, "#retry AS (\nSELECT %u.*, ");
   clauses_put_verdict(planner, MATCHED, &shape->judging);
   put(planner,
-      " AS @verdict\nFROM #source AS %u JOIN %T ON (%R)\nWHERE EXISTS (SELECT FROM #missed)"
-      " AND (@id IN (SELECT ~unnest(ARRAY(SELECT @id FROM #missed)))) IS TRUE",
+      " AS @verdict\nFROM #suspects AS %u JOIN %T ON (%R)\n"
+      "WHERE NOT EXISTS (SELECT FROM #none_missed)",
       planner->merge->on);
   put(planner, planner->target.may_lock_rows ? "\nFOR NO KEY UPDATE OF %t\n),\n" : "\n),\n");
   put(planner, "#gone AS (\nSELECT @id FROM #missed EXCEPT SELECT @id FROM #retry\n"
-               "EXCEPT SELECT @id FROM #written WHERE EXISTS (SELECT FROM #missed)\n),\n");
+               "EXCEPT SELECT @id FROM #written WHERE EXISTS (SELECT FROM #missed)\n),\n"
+               "#strayed AS (\nSELECT @id, @verdict FROM #retry WHERE @verdict > 0\n"
+               "EXCEPT ALL SELECT @id, @verdict FROM #missed\n),\n");
+}
+
+/* A row that is another clause's now is locked. If it is its source row's only match, ON finds it.
+ */
+static void put_second_writes(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "#redo AS (SELECT * FROM #retry WHERE " IS_AMONG("@id", "#strayed") " OFFSET 0),\n");
+  VECTOR_EACH (write, shape->changes) {
+    put(planner, "#redo_%S AS (\n", write->name);
+    write_put_change(shape, write, NULL);
+    put(planner,
+        "\n%s #redo AS %u\nWHERE (%R) AND @verdict = %d AND NOT EXISTS (SELECT FROM #none_missed)",
+        write->action == ACTION_DELETE ? "USING" : "FROM", planner->merge->on,
+        write->clauses.items[0]->number);
+    write_put_after_deletes(shape, write, "redo_");
+    write_put_returning(shape, write, format(planner, "#redo_%S", write->name), "@id, @verdict",
+                        "@id");
+    put(planner, ",\n");
+  }
+  write_put_union(shape, "rewritten", "@id", "redo_");
 }
 
 static void put_planned_by_source(shape_t *shape) {
@@ -147,9 +180,12 @@ static void put_no_row_strayed(shape_t *shape) {
   put(planner, "false");
   if (needs_retry(shape) && !planner->target.may_lock_rows)
     put(planner, " OR EXISTS (SELECT FROM #missed)");
-  else if (needs_retry(shape))
+  else if (has_second_round(shape))
     put(planner,
-        " OR EXISTS (SELECT * FROM #retry WHERE @verdict > 0 EXCEPT ALL SELECT * FROM #missed)");
+        " OR EXISTS (SELECT FROM #join WHERE EXISTS (SELECT FROM #strayed)\n  AND " IS_AMONG(
+            "@id", "#strayed") " GROUP BY @id HAVING ~count(*) > 1)");
+  else if (needs_retry(shape))
+    put(planner, " OR EXISTS (SELECT FROM #strayed)");
   if (needs_retry(shape) && count_writes(shape, NOT_MATCHED_BY_SOURCE) > 0)
     put(planner, " OR EXISTS (SELECT FROM #gone)");
   if (count_writes(shape, NOT_MATCHED_BY_SOURCE) > 1) {
@@ -181,9 +217,10 @@ static void put_no_row_hidden(shape_t *shape) {
 
 static void put_done(shape_t *shape) {
   planner_t *planner = shape->planner;
-  put(planner, shape->changes.count > 0 ? "#done AS (\nSELECT (SELECT ~count(*) FROM #written) AS n"
-                                        : "#done AS (\nSELECT 0::bigint AS n");
-  put(planner, "\nWHERE ");
+  put(planner, shape->changes.count > 0 ? "#done AS (\nSELECT (SELECT ~count(*) FROM #written)"
+                                        : "#done AS (\nSELECT 0::bigint");
+  put(planner, has_second_round(shape) ? " + (SELECT ~count(*) FROM #rewritten) AS n\nWHERE "
+                                       : " AS n\nWHERE ");
   guard_put_facts(shape);
   if (checks_matches(shape)) {
     put(planner, "\nAND ");
@@ -206,8 +243,9 @@ static void put_unmatched(shape_t *shape) {
   put(planner, "(\nSELECT * FROM #source AS %u WHERE NOT EXISTS (SELECT FROM %T WHERE (%R))",
       planner->merge->on);
   if (needs_retry(shape))
-    put(planner, "\nUNION ALL SELECT * FROM #source WHERE EXISTS (SELECT FROM #gone)\n"
-                 "  AND (@id IN (SELECT ~unnest(ARRAY(SELECT @id FROM #gone)))) IS TRUE");
+    put(planner,
+        "\nUNION ALL SELECT * FROM #source WHERE EXISTS (SELECT FROM #gone)\n  AND " IS_AMONG(
+            "@id", "#gone"));
   put(planner, "\nOFFSET 0\n) AS %u WHERE true");
 }
 
@@ -235,6 +273,8 @@ void shape_put_joined(shape_t *shape) {
     write_put_union(shape, "written", "@id, @verdict", "");
   if (needs_retry(shape))
     put_retry(shape);
+  if (has_second_round(shape))
+    put_second_writes(shape);
   put_done(shape);
 }
 

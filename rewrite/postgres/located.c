@@ -221,14 +221,18 @@ static void put_moved(shape_t *shape) {
 /* The scan finds the row's old version and the server then checks its newest, so the join must hold
  * for both. Going through the map makes it an equality, which can be hashed. */
 static void put_second_write(shape_t *shape, const write_t *write) {
+#define MAP "(SELECT map FROM #moved)"
+#define ROW_TEXT AS_TEXT("%t.tableoid", "%t.ctid")
+#define OLD_KEY "COALESCE(" MAP " ->> " ROW_TEXT ",\n    " ROW_TEXT ")"
+#define IF_MAPPED(key) "CASE WHEN " MAP " IS NULL THEN '' ELSE " key " END"
   planner_t *planner = shape->planner;
   put(planner, "#redo_%S AS (\n", write->name);
   write_put_change(shape, write, "@redo");
   put_rows(shape, write, "retry", "@redo");
   put_verdict_test(shape, write, "@redo", true);
-  put(planner, " AND (SELECT map FROM #moved) IS NOT NULL\n  AND COALESCE((SELECT map FROM #moved) "
-               "->> " AS_TEXT("%t.tableoid", "%t.ctid") ",\n    " AS_TEXT(
-                   "%t.tableoid", "%t.ctid") ") = " KEY_TEXT);
+  put(planner, " AND NOT EXISTS (SELECT FROM #moved WHERE map IS NULL)\n  AND ");
+  put(planner, planner->server.version < 90600 ? IF_MAPPED(OLD_KEY) " = " IF_MAPPED(KEY_TEXT)
+                                               : OLD_KEY " = " KEY_TEXT);
   put_access_hints(shape, write);
   write_put_after_deletes(shape, write, "redo_");
   write_put_returning(shape, write, format(planner, "#redo_%S", write->name), ROW_KEY, "@id");
@@ -247,12 +251,17 @@ static void put_done(shape_t *shape) {
         format(planner, shape->folds ? "" : " - (SELECT ~count(*) FROM #delete)"));
   put(planner, " AS n\nFROM #moved WHERE ");
   guard_put_facts(shape);
-  if (shape->folds && planner->target.has_row_security) {
+  /* The rows to redo are locked, so only a trigger or a policy can have kept one from its change.
+   */
+  const table_t *target = &planner->target;
+  if (target->has_row_security ? shape->folds || !target->has_triggers
+                               : !target->has_triggers && !target->has_children) {
     put(planner, "\nAND ");
     put_signal_start(planner);
     put(planner,
         "(SELECT ~count(*) FROM #retry WHERE @redo > 0) > (SELECT ~count(*) FROM #rewritten)");
-    put_signal_end(planner, SIGNAL_ROW_SECURITY);
+    put_signal_end(planner,
+                   target->has_row_security ? SIGNAL_ROW_SECURITY : SIGNAL_CONCURRENT_CHANGE);
   }
   put(planner, "\n)");
 }

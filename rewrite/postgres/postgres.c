@@ -29,7 +29,7 @@ static void read_target(planner_t *planner) {
     planner_await_answers(planner);
   }
   if (target->kind == TABLE_MISSING)
-    target->may_select = target->may_lock_rows = true;
+    target->may_select = target->may_insert = target->may_lock_rows = true;
   clauses_check_target(planner);
 }
 
@@ -43,11 +43,23 @@ static void check_view(planner_t *planner) {
   VECTOR_EACH (clause, planner->clauses)
     if (clause->action != ACTION_NOTHING)
       found |= BIT(has_trigger[clause->action]);
-  if (found == (BIT(false) | BIT(true)))
-    planner_refuse(
-        planner,
-        "MERGE is not supported for views with INSTEAD OF triggers for some actions but not all.",
-        "cannot merge into view \"%.*s\"", SPAN_ARGS(target->name));
+  if (found != (BIT(false) | BIT(true)))
+    return;
+  /* A view that is not updatable at all has an error of its own. */
+  asking_t asking;
+  cells_t cells;
+  planner_begin_question(planner, &asking, ASK_COLUMNS, FACTS_CURRENT);
+  put(planner,
+      !target->instead_deletes   ? "DELETE FROM %V"
+      : !target->instead_inserts ? "INSERT INTO %V DEFAULT VALUES"
+                                 : "SELECT FROM %V",
+      planner->merge->target.body);
+  planner_end_question(planner, &asking, &cells);
+  planner_await_answers(planner);
+  planner_refuse(
+      planner,
+      "MERGE is not supported for views with INSTEAD OF triggers for some actions but not all.",
+      "cannot merge into view \"%.*s\"", SPAN_ARGS(target->name));
 }
 
 typedef struct {
@@ -154,10 +166,9 @@ static void add_writes(shape_t *shape, writes_t *writes, clause_set_t clauses, c
 
 static void list_writes(shape_t *shape, bool is_located) {
   planner_t *planner = shape->planner;
-  unsigned matches =
-      clauses_never_match(planner) && !is_located ? BIT(NOT_MATCHED_BY_SOURCE) : ANY_MATCH;
-  clause_set_t deletes = clauses_select(planner, (clause_filter_t){matches, BIT(ACTION_DELETE)});
-  clause_set_t updates = clauses_select(planner, (clause_filter_t){matches, BIT(ACTION_UPDATE)});
+
+  clause_set_t deletes = clauses_select(planner, ALL_DELETES);
+  clause_set_t updates = clauses_select(planner, ALL_UPDATES);
   if (shape->folds && !is_located && (deletes.count > 1 || updates.count > 1))
     planner_refuse(planner,
                    "Before PostgreSQL 10, the statement triggers would fire more than once.",
@@ -166,8 +177,8 @@ static void list_writes(shape_t *shape, bool is_located) {
   add_writes(shape, &shape->changes, deletes, "delete", is_located);
   add_writes(shape, &shape->changes, updates, "update", shape->folds);
   add_writes(shape, &shape->inserts, clauses_select(planner, ALL_INSERTS), "insert", shape->folds);
-  shape->repeats_verbs =
-      is_located || deletes.count > 1 || updates.count > 1 || shape->inserts.count > 1;
+  shape->repeats_verbs = is_located || shape->changes.count > 1 || deletes.count > 1 ||
+                         updates.count > 1 || shape->inserts.count > 1;
 }
 
 static bool has_no_volatile_condition(const planner_t *planner) {
@@ -196,7 +207,7 @@ static bool is_one_row_upsert(const shape_t *shape) {
 static bool is_lone_change(const shape_t *shape) {
   const planner_t *planner = shape->planner;
   bool never_matches = clauses_never_match(planner);
-  if (clauses_count(planner, never_matches ? BY_SOURCE_CHANGES : ALL_CHANGES) > 1 ||
+  if (clauses_count(planner, ALL_CHANGES) > 1 ||
       (!never_matches && clauses_count(planner, ALL_INSERTS) > 0) || shape->is_nested)
     return false;
   VECTOR_EACH (clause, planner->clauses)
@@ -213,7 +224,7 @@ typedef void (*put_shape_t)(shape_t *shape);
 static put_shape_t choose_shape(const shape_t *shape) {
   planner_t *planner = shape->planner;
   const table_t *target = &planner->target;
-  if (clauses_count(planner, clauses_never_match(planner) ? BY_SOURCE_CHANGES : ALL_CHANGES) == 0)
+  if (clauses_count(planner, ALL_CHANGES) == 0)
     return shape->returns_source ? shape_put_joined : shape_put_insert_only;
   if (target->kind == TABLE_VIEW || !target->may_select || !target->may_lock_rows) {
     if (planner->merge->removes_duplicates || !has_no_volatile_condition(planner))
@@ -297,7 +308,8 @@ static void put_returned_rows(shape_t *shape) {
   put(planner, ") AS @returned");
   /* A FULL JOIN is never a nested loop, and a test in a CASE does not reduce it. */
   if (shape->returns_source)
-    put(planner, "\nFULL JOIN %S AS %u ON @source_id = @id", format(planner, shape->source_rows));
+    put(planner, "\nFULL JOIN %S AS %u ON @source_id = %u.@id",
+        format(planner, shape->source_rows));
   put(planner, "\nWHERE CASE WHEN @verb IS NOT NULL THEN true END AND (SELECT n FROM #done) >= 0");
 }
 
@@ -374,8 +386,9 @@ void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
     carry_for_postgres(planner);
   put_shape(&shape);
   write_put_inserts(&shape);
-  if (check_is_needed(planner, needs_check)) {
-    put(planner, ",\n#checked_but_never_run AS (\n");
+  bool has_check = check_is_needed(planner, needs_check);
+  if (has_check) {
+    put(planner, ",\n#check AS (\n");
     check_put_query(planner, needs_check, NULL);
     put(planner, "\n)");
   }
@@ -385,5 +398,8 @@ void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
     put_returned_rows(&shape);
   else
     put_count(&shape);
+  /* It gives no rows, but is read so that the rights to its columns are checked. */
+  if (has_check)
+    put(planner, "\n%s NOT EXISTS (SELECT FROM #check)", shape.returns ? "AND" : "WHERE");
   put(planner, entry ? "\n)" : "");
 }

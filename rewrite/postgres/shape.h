@@ -1,7 +1,10 @@
 /* What the shapes of the PostgreSQL plan share. Private to rewrite/postgres/.
  *
  * A shape appends the entries that change target rows, and ends with #done: one row that holds
- * their number, `n`, and that cannot be read before every change is made and checked. */
+ * their number, `n`, and that cannot be read before every change is made and checked.
+ *
+ * When 9.5.4 and earlier check a concurrently updated row again, a subquery finds every entry
+ * empty. So each test that a write makes on another entry is worded to pass if that is empty. */
 #ifndef REWRITE_POSTGRES_SHAPE_H
 #define REWRITE_POSTGRES_SHAPE_H
 

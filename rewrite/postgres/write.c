@@ -40,6 +40,26 @@ static void put_place(planner_t *planner, const assignment_t *assignment) {
     put(planner, "%R", assignment->place);
 }
 
+/* A trigger on UPDATE OF a column fires if any clause of the MERGE sets that column. */
+static void put_columns_of_other_clauses(planner_t *planner, const clause_t *clause) {
+  const table_t *target = &planner->target;
+  if (!target->has_column_triggers || !target->may_select || target->kind != TABLE_PLAIN)
+    return;
+  map_t named = {0};
+  VECTOR_EACH (assignment, clause->assignments)
+    if (!map_get(&named, assignment->column))
+      map_put(&named, planner->pool, assignment->column, planner);
+  VECTOR_EACH (other, planner->clauses)
+    VECTOR_EACH (assignment, other->assignments) {
+      /* A generated column takes nothing but DEFAULT. */
+      if (other->action != ACTION_UPDATE || assignment->kind == VALUE_DEFAULT ||
+          map_get(&named, assignment->column))
+        continue;
+      map_put(&named, planner->pool, assignment->column, planner);
+      put(planner, ", %I = %t.%I", assignment->column, assignment->column);
+    }
+}
+
 static void put_set_list(planner_t *planner, const clause_t *clause) {
   bool is_first = true;
   VECTOR_EACH (assignment, clause->assignments) {
@@ -81,6 +101,10 @@ static const assignment_t ***assignments_by_column(planner_t *planner, const wri
   return lists;
 }
 
+static void put_default(planner_t *planner, const column_t *column) {
+  put(planner, "%S", column->default_sql.len ? column->default_sql : SPAN("NULL"));
+}
+
 /* CASE would unify the types of its arms, and could round a bigint. So each is cast to the column's
  * type, without the length, which the assignment then checks. */
 static void put_folded_value(planner_t *planner, const write_t *write, const column_t *column,
@@ -93,7 +117,7 @@ static void put_folded_value(planner_t *planner, const write_t *write, const col
     if (!list[i] && write->action == ACTION_UPDATE) {
       put(planner, "%t.%I", column->name);
     } else if (!list[i] || list[i]->kind == VALUE_DEFAULT) {
-      put(planner, "%S", column->default_sql.len ? column->default_sql : SPAN("NULL"));
+      put_default(planner, column);
     } else {
       bool hides_source = clause->match == NOT_MATCHED_BY_SOURCE &&
                           !expression_is_untyped(planner->tokens, list[i]->value);
@@ -136,6 +160,8 @@ void write_put_change(shape_t *shape, const write_t *write, const char *verdict)
     put_folded_list(planner, write, NAMES | VALUES, verdict);
   else
     put_set_list(planner, write->clauses.items[0]);
+  if (write->clauses.count == 1)
+    put_columns_of_other_clauses(planner, write->clauses.items[0]);
 }
 
 void write_put_returning(shape_t *shape, const write_t *write, span_t entry, const char *key,
@@ -177,34 +203,37 @@ void write_put_after_deletes(shape_t *shape, const write_t *write, const char *p
       put(shape->planner, "\n  AND (SELECT ~count(*) FROM #%s%S) >= 0", prefix, earlier->name);
 }
 
-static bool is_row_constructor(const tokens_t *tokens, range_t value) {
-  value = expression_unwrap(tokens, value);
-  uint32_t open = value.from + token_is(tokens, value.from, "row");
-  return token_is(tokens, open, "(") && token_skip(tokens, open) == value.to &&
-         !expression_opens_query(tokens, open);
-}
-
 bool write_needs_columns(const planner_t *planner, const clause_t *clause) {
   VECTOR_EACH (assignment, clause->assignments) {
-    bool is_unnamed_default = assignment->kind == VALUE_DEFAULT && assignment->column.len == 0;
+    bool needs_default = assignment->kind == VALUE_DEFAULT &&
+                         (assignment->column.len == 0 || !planner->target.may_insert);
     if (clause->action == ACTION_INSERT &&
-        (is_unnamed_default || is_row_constructor(planner->tokens, assignment->value)))
+        (needs_default || clauses_is_row(planner, assignment->value)))
       return true;
   }
   return false;
 }
 
-/* A select list has no DEFAULT, so such a column is left out. */
+/* A select list has no DEFAULT, so such a column is left out; but not if the user may lack the
+ * right to it, which the server must get to check. */
+static bool is_left_out(const planner_t *planner, const assignment_t *assignment) {
+  const column_t *column = table_column(&planner->target, assignment->column);
+  return assignment->kind == VALUE_DEFAULT &&
+         (planner->target.may_insert || planner->target.kind != TABLE_PLAIN ||
+          column->is_identity || column->is_generated);
+}
+
 static void put_insert_list(planner_t *planner, const clause_t *clause, list_parts_t parts) {
   bool is_first = true;
   VECTOR_EACH (assignment, clause->assignments) {
-    if (assignment->kind == VALUE_DEFAULT)
+    if (is_left_out(planner, assignment))
       continue;
     put_separator(planner, &is_first, ", ");
     if (parts == NAMES)
       put_place(planner, assignment);
-    else if (is_row_constructor(planner->tokens, assignment->value) &&
-             !assignment_is_partial(assignment))
+    else if (assignment->kind == VALUE_DEFAULT)
+      put_default(planner, table_column(&planner->target, assignment->column));
+    else if (clauses_is_row(planner, assignment->value) && !assignment_is_partial(assignment))
       put(planner, "CAST(%R AS %S)", assignment->value,
           table_column(&planner->target, assignment->column)->plain_type);
     else
@@ -216,7 +245,7 @@ static void put_insert_head(planner_t *planner, const write_t *write) {
   const clause_t *clause = write->clauses.items[0];
   bool names_columns = write->clauses.count > 1;
   VECTOR_EACH (assignment, clause->assignments)
-    names_columns |= assignment->kind != VALUE_DEFAULT && assignment->column.len > 0;
+    names_columns |= !is_left_out(planner, assignment) && assignment->column.len > 0;
   bool has_star = clause->assignments.count > 0 && clause->assignments.items[0].column.len == 0;
   if (names_columns) {
     put(planner, " (");

@@ -126,8 +126,13 @@ bool direct_can_insert(warehouse_t *warehouse) {
   if (!clause || (warehouse->deletes_in_place && !is_blind_to_delete(warehouse)))
     return false;
   size_t values = 0;
-  VECTOR_EACH (assignment, clause->assignments)
+  VECTOR_EACH (assignment, clause->assignments) {
+    if (clauses_is_row(planner, assignment->value) ||
+        (assignment->kind == VALUE_DEFAULT && !warehouse->table->may_insert &&
+         !warehouse_is_external(warehouse)))
+      return false;
     values += assignment->kind == VALUE_EXPRESSION;
+  }
   /* Redshift cannot correlate a subquery across two levels. */
   return values > 0 && !RANGE_HAS(tokens, clause->all, "*") &&
          !expression_has_query(tokens, planner->merge->on) &&

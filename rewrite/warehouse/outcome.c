@@ -4,6 +4,8 @@
 /* Beside the slots and the identity, a stage holds the verdict and the row's rank among its like.
  */
 enum { STAGE_OWN_COLUMNS = 2 };
+/* Beyond this, an UPDATE is less work than copying the columns that stay. */
+enum { MOST_CARRIED = 400 };
 
 static bool is_assigned(const clause_t *clause, const column_t *column,
                         const assignment_t **by_column) {
@@ -58,8 +60,7 @@ static bool can_reinsert_rows_of(const warehouse_t *warehouse, const clause_t *c
       return false;
   }
   size_t carried = warehouse->table->columns.count - assigned;
-  return assigned == 0 || carried == 0 ||
-         (!warehouse->may_be_masked && warehouse->table->columns.count <= MAX_COLUMNS / 4);
+  return assigned == 0 || carried == 0 || (!warehouse->may_be_masked && carried <= MOST_CARRIED);
 }
 
 /* Deleting a row and inserting its successor is how a column store updates anyway. But it fires the
@@ -130,10 +131,12 @@ static void put_part_of_row(planner_t *planner, const assignment_t *assignment) 
 
 /* Leaving a column out of an INSERT is the plainest way to its default. But each list of columns
  * needs an INSERT of its own, and the later statement has a later getdate(). */
-static bool must_stage_default(const warehouse_t *warehouse, const column_t *column) {
+static bool must_stage_default(const warehouse_t *warehouse, const column_t *column,
+                               bool is_named) {
   if (column->is_generated || column->is_identity)
     return false;
   return warehouse->log_view || warehouse_is_external(warehouse) ||
+         (is_named && !warehouse->table->may_insert) ||
          (warehouse->table->has_statement_triggers &&
           clauses_count(warehouse->planner, ALL_INSERTS) > 1) ||
          span_contains(column->default_sql, "getdate") ||
@@ -149,12 +152,15 @@ static bool put_value(warehouse_t *warehouse, outcome_t *outcome, const assignme
     put_part_of_row(planner, assignment);
   } else if (assignment && assignment->kind != VALUE_DEFAULT) {
     slot->is_untyped = expression_is_untyped(planner->tokens, assignment->value);
-    clauses_put_value(planner, assignment);
+    if (clauses_is_row(planner, assignment->value))
+      put(planner, "CAST(%R AS %S)", assignment->value, column->plain_type);
+    else
+      clauses_put_value(planner, assignment);
   } else if (!assignment && outcome->clause->action != ACTION_INSERT) {
     if (!outcome->is_inserted)
       return false;
     put(planner, "%S", carry_target_column(planner, column->name));
-  } else if (outcome->is_inserted ? must_stage_default(warehouse, column)
+  } else if (outcome->is_inserted ? must_stage_default(warehouse, column, assignment != NULL)
                                   : !column->is_identity && !column->is_generated &&
                                         warehouse->table->kind != TABLE_VIEW) {
     slot->is_untyped = column->default_sql.len == 0;
@@ -205,6 +211,8 @@ static void add_outcome(warehouse_t *warehouse, const clause_t *clause, bool is_
   stage_t *stage =
       is_wide && outcome.is_inserted ? add_stage(warehouse) : warehouse->stages.items[0];
   outcome.stage = stage;
+  planner->sees_target = stage->is_joined =
+      stage != warehouse->stages.items[0] && clause->match == MATCHED;
   VECTOR_PUSH(planner->pool, stage->clauses, clause);
   if (stage != warehouse->stages.items[0] && clause->action != ACTION_INSERT)
     VECTOR_PUSH(planner->pool, warehouse->stages.items[0]->clauses, clause);
@@ -217,6 +225,7 @@ static void add_outcome(warehouse_t *warehouse, const clause_t *clause, bool is_
   if (outcome.is_inserted)
     ensure_a_column(warehouse, stage, &outcome);
   planner->out = NULL;
+  planner->sees_target = false;
   VECTOR_PUSH(planner->pool, warehouse->outcomes, outcome);
 }
 

@@ -164,21 +164,33 @@ static void put_source_rows(const warehouse_t *warehouse, bool is_marked) {
  * clause, a name that both sides have can only be the subquery's own. */
 static bool is_exposed(const carried_t *item, const carry_t *other, match_t one_sided) {
   const carried_t *rival = item->scopes ? map_get(&other->by_name, item->name) : NULL;
-  match_t opposite = one_sided == NOT_MATCHED ? NOT_MATCHED_BY_SOURCE : NOT_MATCHED;
-  return !rival || ((item->scopes & BIT(one_sided)) && !(rival->scopes & BIT(opposite)));
+  return !rival || ((item->scopes & BIT(one_sided)) &&
+                    (one_sided == NOT_MATCHED || !(rival->scopes & BIT(NOT_MATCHED))));
+}
+
+/* With several stages, each statement takes only the columns that its outer part has named. */
+static bool is_used(const warehouse_t *warehouse, const carried_t *item) {
+  if (warehouse->stages.count == 1 || item->scopes)
+    return true;
+  span_t outer = sql_span(warehouse->planner->out);
+  span_t name = format(warehouse->planner, "%I", item->name);
+  return memmem(outer.base, outer.len, name.base, name.len) != NULL;
 }
 
 /* One side's columns, or NULLs in their place. */
-static void put_source_columns(planner_t *planner, bool is_present) {
+static void put_source_columns(const warehouse_t *warehouse, bool is_present) {
+  planner_t *planner = warehouse->planner;
   VECTOR_EACH (item, planner->source_carry->items)
-    if (is_exposed(*item, planner->target_carry, NOT_MATCHED))
+    if (is_used(warehouse, *item) && is_exposed(*item, planner->target_carry, NOT_MATCHED))
       put(planner, is_present ? ", @s.%I" : ", NULL AS %I", (*item)->name);
 }
 
-static void put_target_columns(planner_t *planner, bool is_present) {
+static void put_target_columns(const warehouse_t *warehouse, bool is_present) {
+  planner_t *planner = warehouse->planner;
   carry_t exposed = {0};
   VECTOR_EACH (item, planner->target_carry->items) {
-    if (!is_exposed(*item, planner->source_carry, NOT_MATCHED_BY_SOURCE))
+    if (!is_used(warehouse, *item) ||
+        !is_exposed(*item, planner->source_carry, NOT_MATCHED_BY_SOURCE))
       continue;
     if (is_present)
       VECTOR_PUSH(planner->pool, exposed.items, *item);
@@ -194,16 +206,16 @@ static void put_unjoined_pairs(const warehouse_t *warehouse) {
   bool has_target = stage_has_target_rows(warehouse);
   if (stage_has_rows_of(warehouse, NOT_MATCHED) || !has_target) {
     put(planner, "SELECT %d AS @match", NOT_MATCHED);
-    put_source_columns(planner, true);
-    put_target_columns(planner, false);
+    put_source_columns(warehouse, true);
+    put_target_columns(warehouse, false);
     put(planner, "\nFROM ");
     put_source_rows(warehouse, false);
     put(planner, has_target ? "\nUNION ALL\n" : "");
   }
   if (has_target) {
     put(planner, "SELECT %d AS @match", NOT_MATCHED_BY_SOURCE);
-    put_source_columns(planner, false);
-    put_target_columns(planner, true);
+    put_source_columns(warehouse, false);
+    put_target_columns(warehouse, true);
     put(planner, "\nFROM %T");
   }
 }
@@ -226,8 +238,8 @@ static void put_joined_pairs(const warehouse_t *warehouse) {
   put(planner, keeps_source || keeps_target ? " ELSE %d END AS @match" : " %d AS @match", MATCHED);
   if (planner->merge->removes_duplicates)
     put(planner, ", ~row_number() OVER (PARTITION BY @source_row) AS @match_number");
-  put_source_columns(planner, true);
-  put_target_columns(planner, true);
+  put_source_columns(warehouse, true);
+  put_target_columns(warehouse, true);
   put(planner, "\nFROM ");
   put_source_rows(warehouse, keeps_target);
   put(planner,
@@ -262,10 +274,14 @@ static bool put_is_unchanged(planner_t *planner, const clause_t *clause, void *c
   return true;
 }
 
+static judging_t judging_for(warehouse_t *warehouse) {
+  return (judging_t){VERDICT_NONE, "@match_number > 1",
+                     warehouse->planner->skips_unchanged ? put_is_unchanged : NULL, warehouse};
+}
+
 static void put_verdict(warehouse_t *warehouse) {
   planner_t *planner = warehouse->planner;
-  judging_t judging = {VERDICT_NONE, "@match_number > 1",
-                       planner->skips_unchanged ? put_is_unchanged : NULL, warehouse};
+  judging_t judging = judging_for(warehouse);
   bool is_open = false;
   for (match_t match = MATCHED; match <= NOT_MATCHED_BY_SOURCE; match++) {
     if (!stage_has_rows_of(warehouse, match))
@@ -305,6 +321,18 @@ static const char *fence(const warehouse_t *warehouse) {
   return !planner_is_on_redshift(planner) || clauses_is_volatile(planner, all) ? " OFFSET 0" : "";
 }
 
+static void put_straight_from_join(warehouse_t *warehouse, const stage_t *stage) {
+  planner_t *planner = warehouse->planner;
+  judging_t judging = judging_for(warehouse);
+  put(planner, "\nFROM %S AS @s JOIN %T ON (%R)\nWHERE CASE WHEN (%R) THEN ",
+      warehouse->source_stage, planner->merge->on, planner->merge->on);
+  planner->sees_target = true;
+  clauses_put_verdict(planner, MATCHED, &judging);
+  planner->sees_target = false;
+  put(planner, " END ");
+  clauses_put_numbers(planner, stage->clauses);
+}
+
 static void add_filling(warehouse_t *warehouse, const stage_t *stage) {
   planner_t *planner = warehouse->planner;
   bool is_first_item = !is_first(warehouse, stage);
@@ -323,6 +351,10 @@ static void add_filling(warehouse_t *warehouse, const stage_t *stage) {
     if (is_first(warehouse, stage))
       put(planner, ", %S", identity->carried);
   put_slots(warehouse, stage, &is_first_item);
+  if (stage->is_joined) {
+    put_straight_from_join(warehouse, stage);
+    return;
+  }
   put(planner, is_first_item ? "@verdict\nFROM (\nSELECT *, " : "\nFROM (\nSELECT *, ");
   put_verdict(warehouse);
   put(planner, " AS @verdict\nFROM (\n");

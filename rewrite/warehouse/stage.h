@@ -34,6 +34,7 @@ typedef struct {
   VECTOR(slot_t *) slots;
   map_t slots_by_value;
   clause_set_t clauses; /* whose rows it holds */
+  bool is_joined;       /* filled straight from the join, which can be wider than any select list */
 } stage_t;
 
 /* What one clause writes. */

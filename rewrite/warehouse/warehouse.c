@@ -46,6 +46,11 @@ static void check_target(warehouse_t *warehouse) {
   if (target->kind == TABLE_VIEW && (planner->server.version < 110000 || has_instead))
     planner_refuse(planner, "MERGE into the table under it.",
                    "cannot merge into view \"%.*s\" on this server", SPAN_ARGS(target->name));
+  if (changes && target->may_lock_rows && !target->may_update && !target->may_delete)
+    planner_refuse(
+        planner,
+        "To keep other writers out, it needs the UPDATE or DELETE right on the whole table.",
+        "MERGE cannot lock \"%.*s\" with rights to only some columns", SPAN_ARGS(target->name));
   /* UPDATE and DELETE would pass over a row that MERGE must fail on. */
   if (changes && target->has_row_security)
     planner_refuse(planner, "The warehouse plan cannot tell which rows a policy would hide.",
@@ -127,7 +132,8 @@ static bool needs_check(const planner_t *planner, const part_t *part) {
       part->clause &&
       (clauses_count(planner, (clause_filter_t){BIT(part->scope), ~BIT(ACTION_NOTHING)}) == 0 ||
        (part->scope == MATCHED && clauses_never_match(planner)));
-  return is_dropped || expression_has_call(planner->tokens, part->range) ||
+  return is_dropped || (part->assignment && part->assignment->kind == VALUE_IN_ROW) ||
+         expression_has_call(planner->tokens, part->range) ||
          clauses_count(planner, (clause_filter_t){ANY_MATCH, ~BIT(ACTION_NOTHING)}) == 0;
 }
 
