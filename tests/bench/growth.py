@@ -1,0 +1,53 @@
+"""Looks for plans that old servers make quadratic when their statistics mislead them."""
+import math
+from functools import partial
+
+import psycopg
+
+from bench import workloads
+from bench.report import at_most, compare, interleave, timed
+from support.plans import PLANS
+from support.servers import JUDGE_VERSION
+
+FACTOR = 4
+SHAPES = {"upsert": workloads.UPSERT, **workloads.SHAPES, "10 rows": workloads.FEW_ROWS}
+STATISTICS = {
+    "missing": "",
+    "stale": f"; {workloads.fill_tables(5)}; ANALYZE t; ANALYZE changes; ANALYZE few;"
+             "DELETE FROM t; DELETE FROM changes; DELETE FROM few",
+}
+
+
+def seconds(rig, database, endpoint, statistics, sql, rows):
+    """Infinite if the statement runs into its timeout."""
+    database.sql(f"DROP TABLE IF EXISTS t, changes, few, snapshot; {workloads.CREATE_TABLES}"
+                 f"{STATISTICS[statistics]}")
+    database.sql(workloads.fill_tables(rows))
+    with endpoint.connect() as client:
+        client.execute(f"SET statement_timeout = '{2 if rig.quick else 10}s'")
+        try:
+            return timed(client.execute, sql)
+        except psycopg.errors.QueryCanceled:
+            return math.inf
+
+
+def growth(rig):
+    """Each shape on two sizes of table, one 4 times the other, with no statistics or with those of
+    a few rows. Linear growth gives a ratio of 4 and quadratic 16; a timeout shows as inf or nan."""
+    rows = 4000 if rig.quick else 20_000
+    peer = f"{rows:,} rows"
+    subjects = {}
+    for version in "9.5", "14":
+        database = rig.database(version)
+        for plan in PLANS:
+            subjects[f"{version}, {plan} plan"] = database, rig.rewriter(database, plan)
+    subjects[f"{JUDGE_VERSION}, native"] = (rig.database(),) * 2
+
+    for shape, sql in SHAPES.items():
+        for statistics in STATISTICS:
+            for name, subject in subjects.items():
+                once = partial(seconds, rig, *subject, statistics, sql)
+                figures = interleave({peer: partial(once, rows),
+                                      "more": partial(once, rows * FACTOR)}, 1)
+                compare(f"{shape}, {statistics} statistics, {name}", figures, peer,
+                        at_most(2 * FACTOR), ours="more")
