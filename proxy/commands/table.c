@@ -1,7 +1,6 @@
 #include "proxy/commands/commands.h"
 
 const command_t *const command_table[] = {
-    &serve_command,
-    &rewrite_command,
+    &serve_command, &rewrite_command, &append_only_setup_command, &append_only_compact_command,
     NULL,
 };

@@ -6,10 +6,12 @@ bool append_only_is_view(const table_t *table) {
   return table->kind == TABLE_VIEW && span_contains(table->view_sql, APPEND_ONLY_MARK);
 }
 
-static _Noreturn void reject(attempt_t *attempt, const char *message) {
-  attempt_raise(attempt,
-                (sql_error_t){FEATURE_NOT_SUPPORTED, message,
-                              "Run \"mergeproxy append-only setup\" for it again.", NO_OFFSET});
+static _Noreturn void reject(attempt_t *attempt) {
+  const char *message = "the append-only view is not as mergeproxy made it";
+  attempt_raise(attempt, (sql_error_t){FEATURE_NOT_SUPPORTED, message,
+                                       "Drop the view, which holds no data, and make it again with "
+                                       "\"mergeproxy append-only setup\".",
+                                       NO_OFFSET});
 }
 
 /* Returns the subquery that ranks the log's rows. */
@@ -18,26 +20,56 @@ static range_t find_ranking(const tokens_t *tokens, attempt_t *attempt) {
   relations_t from = from_relations(tokens, &attempt->pool, from_list(tokens, all));
   if (from.count != 1 || from.items[0].kind != RELATION_QUERY ||
       !span_starts_with(from.items[0].name, APPEND_ONLY_MARK))
-    reject(attempt, "the append-only view is not as mergeproxy made it");
+    reject(attempt);
   if (!span_is(from.items[0].name, APPEND_ONLY_MARK APPEND_ONLY_LAYOUT))
     attempt_fail(attempt, FEATURE_NOT_SUPPORTED, NO_OFFSET,
                  "the append-only view has the layout of a later release of mergeproxy");
   return token_inside(tokens, from.items[0].body.from);
 }
 
-static cells_t read_keys(const tokens_t *tokens, pool_t *pool, range_t ranking) {
+/* Fails on anything but plain columns: a renamed one would be written under the wrong name. */
+static cells_t read_names(const tokens_t *tokens, attempt_t *attempt, range_t list) {
+  cells_t names = {0};
+  ranges_t items = range_split(tokens, &attempt->pool, list);
+  VECTOR_EACH (item, items) {
+    if (dotted_name_end(tokens, item->from) != item->to)
+      reject(attempt);
+    span_t name = token_name(tokens, &attempt->pool, item->to - 1);
+    VECTOR_PUSH(&attempt->pool, names, name);
+  }
+  if (names.count == 0)
+    reject(attempt);
+  return names;
+}
+
+static cells_t read_keys(const tokens_t *tokens, attempt_t *attempt, range_t ranking) {
   uint32_t over = RANGE_FIND(tokens, ranking, "over");
-  cells_t keys = {0};
   if (over == ranking.to || !token_is(tokens, over + 2, "partition"))
-    return keys;
+    reject(attempt);
   range_t list = {over + 4, token_inside(tokens, over + 1).to};
   list.to = RANGE_FIND(tokens, list, "order");
-  ranges_t items = range_split(tokens, pool, list);
-  VECTOR_EACH (item, items) {
-    span_t name = token_name(tokens, pool, item->to - 1);
-    VECTOR_PUSH(pool, keys, name);
-  }
-  return keys;
+  return read_names(tokens, attempt, list);
+}
+
+/* Redshift gives the whole CREATE VIEW of a late-binding view, so SELECT need not come first. */
+static cells_t read_columns(const tokens_t *tokens, attempt_t *attempt, range_t ranking) {
+  range_t outer = {0, ranking.from - 1};
+  outer.from = RANGE_FIND(tokens, outer, "select") + 1;
+  outer.to = RANGE_FIND(tokens, outer, "from");
+  ranges_t inner = range_split(tokens, &attempt->pool, ranking);
+  if (inner.count < 2)
+    reject(attempt);
+  read_names(tokens, attempt, (range_t){ranking.from + 1, inner.items[inner.count - 2].to});
+  return read_names(tokens, attempt, outer);
+}
+
+/* A further condition would hide rows whose keys are taken all the same. */
+static bool shows_every_live_row(const tokens_t *tokens, range_t ranking) {
+  range_t rest = {ranking.to + 1, (uint32_t)tokens->list.count};
+  size_t joints = 0;
+  for (uint32_t at = rest.from; at < rest.to; at++)
+    joints += TOKEN_IN(tokens, at, "and", "or", "limit", "offset", "union", "except");
+  return joints == 1 && !RANGE_HAS(tokens, ranking, "where");
 }
 
 append_only_t append_only_read(attempt_t *attempt, const lexical_rules_t *rules, span_t view_sql) {
@@ -49,19 +81,16 @@ append_only_t append_only_read(attempt_t *attempt, const lexical_rules_t *rules,
 
   range_t ranking = find_ranking(&tokens, attempt);
   relations_t from = from_relations(&tokens, pool, from_list(&tokens, ranking));
-  append_only_t view = {.keys = read_keys(&tokens, pool, ranking)};
-  if (from.count != 1 || from.items[0].kind != RELATION_TABLE || view.keys.count == 0)
-    reject(attempt, "the append-only view is not as mergeproxy made it");
+  if (from.count != 1 || from.items[0].kind != RELATION_TABLE ||
+      !shows_every_live_row(&tokens, ranking))
+    reject(attempt);
 
   range_t log = from.items[0].body;
-  view.log = pool_copy(pool, range_text(&tokens, log));
-  view.name = token_name(&tokens, pool, log.to - 1);
+  append_only_t view = {.log = pool_copy(pool, range_text(&tokens, log)),
+                        .name = token_name(&tokens, pool, log.to - 1),
+                        .keys = read_keys(&tokens, attempt, ranking),
+                        .columns = read_columns(&tokens, attempt, ranking)};
   if (log.to > log.from + 1)
     view.schema = token_name(&tokens, pool, log.to - 3);
-  for (uint32_t at = 0; at < ranking.from; at++) {
-    span_t name = token_name(&tokens, pool, at);
-    if (!map_get(&view.shown, name))
-      map_put(&view.shown, pool, name, attempt);
-  }
   return view;
 }

@@ -21,7 +21,7 @@ typedef struct {
   span_t schema; /* empty if the definition names none */
   span_t name;
   cells_t keys;
-  map_t shown; /* the names that the view's definition holds */
+  cells_t columns; /* as the view shows them */
 } append_only_t;
 
 bool append_only_is_view(const table_t *table);

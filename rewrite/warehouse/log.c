@@ -17,38 +17,63 @@ void log_open(warehouse_t *warehouse) {
                  SPAN_ARGS(planner->target.name));
 }
 
-/* Leaves the table with the columns that the view shows, as if it were the target. */
+static _Noreturn void refuse_column(const warehouse_t *warehouse, span_t name) {
+  planner_refuse(warehouse->planner,
+                 "After adding a column to the log, run \"mergeproxy append-only setup\" again. "
+                 "A log can have no identity or generated column.",
+                 "column \"%.*s\" differs between append-only view \"%.*s\" and its log",
+                 SPAN_ARGS(name), SPAN_ARGS(warehouse->planner->target.name));
+}
+
+/* Leaves the table with the view's columns, in the view's order, as if it were the target. */
+static void take_view_columns(warehouse_t *warehouse, const table_t *whole) {
+  pool_t *pool = warehouse->planner->pool;
+  table_t *log = &warehouse->log;
+  log->columns = (__typeof__(log->columns)){0};
+  log->columns_by_name = (map_t){0};
+  VECTOR_EACH (name, warehouse->log_view->columns) {
+    column_t *column = table_column(whole, *name);
+    /* Each new version would renumber an identity. */
+    if (!column || column->is_identity || column->is_generated)
+      refuse_column(warehouse, *name);
+    column->index = log->columns.count;
+    VECTOR_PUSH(pool, log->columns, *column);
+  }
+  VECTOR_EACH (column, log->columns)
+    map_put(&log->columns_by_name, pool, column->name, column);
+}
+
 void log_read_columns(warehouse_t *warehouse, freshness_t freshness) {
   planner_t *planner = warehouse->planner;
   table_t *log = &warehouse->log;
-  if (!column_read_all(planner, log, freshness))
+  bool is_known = planner_is_on_redshift(planner) || table_read(planner, log, freshness);
+  if (!column_read_all(planner, log, freshness) || !is_known)
     return;
+  /* Remembered columns may be older than the view; the caller then asks for current ones. */
   table_t whole = *log;
-  log->columns = (__typeof__(log->columns)){0};
-  log->columns_by_name = (map_t){0};
+  bool is_current = freshness == FACTS_CURRENT;
+  VECTOR_EACH (name, warehouse->log_view->columns)
+    if (!is_current && !table_column(&whole, *name))
+      return;
+  take_view_columns(warehouse, &whole);
+  if (!is_current)
+    return;
+
+  if (log->has_row_security)
+    planner_refuse(planner, "A policy could hide the newest version from the writer.",
+                   "the log of append-only view \"%.*s\" has row-level security",
+                   SPAN_ARGS(planner->target.name));
   warehouse->log_columns.count = 0;
   VECTOR_EACH (column, whole.columns) {
     VECTOR_PUSH(planner->pool, warehouse->log_columns, column->name);
-    if (span_is(column->name, APPEND_ONLY_VERSION) || span_is(column->name, APPEND_ONLY_DELETED))
-      continue;
-    /* A new version would lose what the view does not show, and renumber an identity. */
-    if (!map_get(&warehouse->log_view->shown, column->name) || column->is_identity ||
-        column->is_generated)
-      planner_refuse(
-          planner,
-          "After adding a column to the log, run \"mergeproxy append-only setup\" again. "
-          "A log can have no identity or generated column.",
-          "column \"%.*s\" of the log does not suit append-only view \"%.*s\"",
-          SPAN_ARGS(column->name), SPAN_ARGS(planner->target.name));
-    column->index = log->columns.count;
-    VECTOR_PUSH(planner->pool, log->columns, *column);
+    /* A new version would lose what the view does not show. */
+    if (!table_column(log, column->name) && !span_is(column->name, APPEND_ONLY_VERSION) &&
+        !span_is(column->name, APPEND_ONLY_DELETED))
+      refuse_column(warehouse, column->name);
   }
-  VECTOR_EACH (column, log->columns)
-    map_put(&log->columns_by_name, planner->pool, column->name, column);
   VECTOR_EACH (key, warehouse->log_view->keys)
     if (!table_column(log, *key))
-      planner_fail(planner, UNDEFINED_COLUMN, NO_OFFSET, NULL, "the log has no key column \"%.*s\"",
-                   SPAN_ARGS(*key));
+      refuse_column(warehouse, *key);
 }
 
 /* Inserts conflict with nothing, so a writer with an old snapshot would go unnoticed. On Redshift
@@ -75,15 +100,28 @@ typedef struct {
   span_t test; /* that a row of the stage is for one of them */
 } selection_t;
 
+static bool may_change_key(const warehouse_t *warehouse, const clause_t *clause) {
+  VECTOR_EACH (assignment, clause->assignments)
+    VECTOR_EACH (key, warehouse->log_view->keys)
+      if (span_equal(assignment->column, *key))
+        return true;
+  return false;
+}
+
+/* Beside the bits of actions: the UPDATEs that assign to a key column. */
+#define KEY_CHANGES (1U << 31)
+
 static selection_t select_outcomes(const warehouse_t *warehouse, unsigned actions) {
   planner_t *planner = warehouse->planner;
   selection_t selection = {0};
   sql_t numbers = {.pool = planner->pool};
   VECTOR_EACH (outcome, warehouse->outcomes) {
-    if (outcome->is_void || !(actions & BIT(outcome->clause->action)))
+    const clause_t *clause = outcome->clause;
+    bool changes_key = clause->action == ACTION_UPDATE && may_change_key(warehouse, clause);
+    if (outcome->is_void || !(actions & (BIT(clause->action) | (changes_key ? KEY_CHANGES : 0))))
       continue;
     VECTOR_PUSH(planner->pool, selection.outcomes, outcome);
-    sql_put(&numbers, format(planner, numbers.text.count ? ", %d" : "%d", outcome->clause->number));
+    sql_put(&numbers, format(planner, numbers.text.count ? ", %d" : "%d", clause->number));
   }
   selection.test =
       format(planner, numbers.text.count ? "@verdict IN (%S)" : "1 = 0", sql_span(&numbers));
@@ -233,10 +271,10 @@ static void add_insert(const warehouse_t *warehouse, const selection_t *live,
 void log_add_steps(warehouse_t *warehouse) {
   planner_t *planner = warehouse->planner;
   selection_t live = select_outcomes(warehouse, BIT(ACTION_UPDATE) | BIT(ACTION_INSERT));
-  selection_t replaced = select_outcomes(warehouse, CHANGES);
+  selection_t replaced = select_outcomes(warehouse, BIT(ACTION_DELETE) | KEY_CHANGES);
   if (warehouse->identity.count > 0)
     add_repeat_guard(warehouse);
-  if (live.outcomes.count > 0)
+  if (select_outcomes(warehouse, BIT(ACTION_INSERT) | KEY_CHANGES).outcomes.count > 0)
     add_key_guards(warehouse, &live);
   /* The rows that REMOVE DUPLICATES drops are not counted. */
   apply_add_count(warehouse, planner->merge->removes_duplicates ? format(planner, "@verdict <> 1")
