@@ -67,8 +67,10 @@ static void add_relations(const tokens_t *tokens, pool_t *pool, range_t list, re
       relation.name = token_name(tokens, pool, at);
       relation.schema = (span_t){0};
     }
+    /* Shedding all of its parentheses at once saves reading a join again for each pair. */
     if (relation.kind == RELATION_JOIN && !relation.has_alias)
-      add_relations(tokens, pool, token_inside(tokens, relation.body.from), found);
+      add_relations(tokens, pool,
+                    expression_unwrap(tokens, token_inside(tokens, relation.body.from)), found);
     else
       VECTOR_PUSH(pool, *found, relation);
     at = RANGE_FIND(tokens, ((range_t){at, list.to}), ",", "join") + 1;

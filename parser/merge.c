@@ -97,6 +97,7 @@ static void read_target(reader_t *reader, merge_t *merge) {
   else if (has_as)
     unexpected(reader);
   range_t all = {start, reader->at};
+  expect(reader, "using");
   merge->target = from_relations(tokens, &reader->attempt->pool, all).items[0];
 }
 
@@ -376,7 +377,6 @@ merge_t merge_parse(const tokens_t *tokens, attempt_t *attempt, range_t range) {
   expect(&reader, "merge");
   expect(&reader, "into");
   read_target(&reader, &merge);
-  expect(&reader, "using");
   read_source(&reader, &merge);
   expect(&reader, "on");
 
