@@ -43,6 +43,7 @@ extern const command_t serve_command;
 extern const command_t rewrite_command;
 extern const command_t append_only_setup_command;
 extern const command_t append_only_compact_command;
+extern const command_t check_command;
 
 /* Serving first, and NULL last. */
 extern const command_t *const command_table[];

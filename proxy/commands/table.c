@@ -1,6 +1,10 @@
 #include "proxy/commands/commands.h"
 
 const command_t *const command_table[] = {
-    &serve_command, &rewrite_command, &append_only_setup_command, &append_only_compact_command,
+    &serve_command,
+    &rewrite_command,
+    &check_command,
+    &append_only_setup_command,
+    &append_only_compact_command,
     NULL,
 };

@@ -1,0 +1,95 @@
+/* Sending the check's SQL, and comparing what comes back. */
+#include "proxy/commands/check.h"
+
+void check_expand(const check_client_t *client, const char *sql, buf_t *out) {
+  for (; *sql; sql++)
+    if (*sql == '@')
+      buf_append(out, span_of(*++sql == 't' ? client->target : client->source));
+    else
+      buf_append_byte(out, *sql);
+}
+
+/* A failure to send shows when there is nothing to receive. */
+void check_send(const check_client_t *client, const char *sql, const char *const *parameters) {
+  int count = 0;
+  while (parameters && count < CHECK_MAX_PARAMETERS && parameters[count])
+    count++;
+  buf_t text = {0};
+  check_expand(client, sql, &text);
+  buf_append_byte(&text, '\0');
+  if (!text.failed && count > 0)
+    PQsendQueryParams(client->connection, text.memory, count, NULL, parameters, NULL, NULL, 0);
+  else if (!text.failed)
+    PQsendQuery(client->connection, text.memory);
+  buf_free(&text);
+}
+
+PGresult *check_receive(const check_client_t *client) {
+  PGresult *last = NULL;
+  for (PGresult *next; (next = PQgetResult(client->connection)); last = next)
+    PQclear(last);
+  return last;
+}
+
+static bool has_succeeded(const PGresult *result) {
+  return PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK;
+}
+
+span_t check_message(const check_client_t *client, const PGresult *result) {
+  const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+  message = message ? message : PQerrorMessage(client->connection);
+  return (span_t){message, strcspn(message, "\n")};
+}
+
+bool check_run(const check_client_t *client, const char *sql) {
+  check_send(client, sql, NULL);
+  PGresult *result = check_receive(client);
+  bool is_done = has_succeeded(result);
+  if (!is_done)
+    command_error("%.*s failed: %.*s", (int)strcspn(sql, "@") - (strchr(sql, '@') != NULL), sql,
+                  SPAN_ARGS(check_message(client, result)));
+  PQclear(result);
+  return is_done;
+}
+
+/* Such as "count 2", "(1,a)(2,NULL)" or "error 21000". */
+static void describe(PGresult *result, buf_t *out) {
+  const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+  if (!has_succeeded(result))
+    buf_printf(out, "error %s", sqlstate ? sqlstate : "in the connection");
+  else if (!span_starts_with(span_of(PQcmdStatus(result)), "SELECT"))
+    buf_printf(out, "count %s", PQcmdTuples(result));
+  for (int row = 0; row < PQntuples(result); row++) {
+    for (int field = 0; field < PQnfields(result); field++)
+      buf_printf(out, "%c%s", field == 0 ? '(' : ',',
+                 PQgetisnull(result, row, field) ? "NULL" : PQgetvalue(result, row, field));
+    buf_append_byte(out, ')');
+  }
+}
+
+void check_expect(const check_client_t *client, const char *what, const char *expected,
+                  buf_t *faults) {
+  PGresult *result = check_receive(client);
+  buf_t got = {0};
+  describe(result, &got);
+  if (!span_is(buf_span(&got), expected)) {
+    buf_printf(faults, "            %s: expected %s\n", what, expected);
+    buf_printf(faults, "            %*s       got %.*s", (int)strlen(what), "",
+               SPAN_ARGS(buf_span(&got)));
+    if (!has_succeeded(result))
+      buf_printf(faults, ": %.*s", SPAN_ARGS(check_message(client, result)));
+    buf_append_byte(faults, '\n');
+  }
+  buf_free(&got);
+  PQclear(result);
+}
+
+void check_conclude(check_t *check, const char *name, const char *variant, buf_t *faults) {
+  bool has_passed = buf_len(faults) == 0 && !faults->failed;
+  printf("%-9s %s%s\n", has_passed ? "ok" : "FAILED", name, variant);
+  if (buf_len(faults) > 0)
+    printf("%.*s", SPAN_ARGS(buf_span(faults)));
+  check->passed += has_passed;
+  check->failed += !has_passed;
+  buf_free(faults);
+}
