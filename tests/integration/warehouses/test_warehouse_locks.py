@@ -1,0 +1,66 @@
+"""Writers queue, readers do not, and no MERGE works from stale rows."""
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from support.backends import GREENPLUM, REDSHIFT, WAREHOUSE_PLAN
+from support.common import wait_until
+
+TABLE = "CREATE TABLE t (k int, v int); INSERT INTO t VALUES (1, 0)"
+READ = "SELECT k, v FROM t ORDER BY k"
+
+
+def upsert(key):
+    return (f"MERGE INTO t AS x USING (SELECT CAST({key} AS int) AS k) s ON x.k = s.k "
+            "WHEN MATCHED THEN UPDATE SET v = v + 1 WHEN NOT MATCHED THEN INSERT VALUES (s.k, 1)")
+
+
+@pytest.fixture
+def pool(cleanup):
+    return cleanup.enter_context(ThreadPoolExecutor(8))
+
+
+@pytest.mark.parametrize("lock", ["auto", "table"])
+def test_a_writer_waits_and_a_reader_only_under_lock_table(standin, start_proxy, pool, lock):
+    standin.sql(TABLE)
+    proxy = start_proxy(standin, "--lock", lock)
+    with proxy.connect() as holder, holder.transaction():
+        holder.execute(upsert(2))
+        reader = pool.submit(proxy.sql, READ)
+        wait_until(lambda: reader.done() or standin.waiting, "the reader")
+        assert reader.done() == (lock == "auto")
+        writer = pool.submit(proxy.sql, upsert("%s"), [2])
+        wait_until(lambda: standin.waiting == (1 if lock == "auto" else 2), "the writer to wait")
+    writer.result()
+    assert lock == "table" or reader.result() == [(1, 0)]
+    assert standin.sql(READ) == [(1, 0), (2, 2)]
+
+
+def test_a_stale_snapshot_fails_cleanly(standin, standin_proxy):
+    standin.sql(TABLE)
+    with standin_proxy.connect() as late:
+        with pytest.raises(psycopg.InternalError, match="1023"), late.transaction():
+            late.execute(READ)
+            standin_proxy.sql(upsert(2))
+            late.execute(upsert(2))
+        late.execute(upsert(2))
+    assert standin.sql(READ) == [(1, 0), (2, 2)]
+
+
+@pytest.mark.parametrize("backend", [REDSHIFT, GREENPLUM, WAREHOUSE_PLAN], ids=str)
+def test_eight_clients_insert_each_new_key_once(open_backend, backend, pool):
+    database, endpoint = open_backend(backend)
+    database.sql(TABLE)
+    keys = range(1, 5)
+
+    def work(number):
+        # Each mix of protocol and transaction takes the lock in its own way.
+        with endpoint.connect(autocommit=number & 1 == 0) as client:
+            for key in keys:
+                client.execute(*((upsert("%s"), [key]) if number & 2 else (upsert(key),)),
+                               prepare=number & 4 != 0)
+                client.commit()
+
+    list(pool.map(work, range(8)))
+    assert database.sql(READ) == [(key, 8) for key in keys]
