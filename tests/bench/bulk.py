@@ -82,7 +82,7 @@ def shapes(rig):
 def large(rig):
     """The upsert of `bulk` at ten times the size, and ten rows into the same table."""
     tables = Tables(rig, 5_000_000)
-    tables.upsert(2, 1)
+    tables.upsert(3, 2)
 
     work = f"10 rows into {tables.rows:,}"
     clients = {name: rig.enter_context(endpoint.connect(dbname="filled"))

@@ -94,18 +94,20 @@ def tls(rig):
     """TLS toward the client, which each relay decrypts. The server's leg is plaintext."""
     database = lookup_database(rig)
     identity = rig.identity
-    endpoints = {
-        OURS: rig.relay(database, *identity.flags),
-        "PgBouncer": rig.pgbouncer(database, client_tls_sslmode="require",
-                                   client_tls_cert_file=identity.certificate,
-                                   client_tls_key_file=identity.key)}
+    secure = {"client_tls_sslmode": "require", "client_tls_cert_file": identity.certificate,
+              "client_tls_key_file": identity.key}
+    endpoints = {OURS: rig.relay(database, *identity.flags),
+                 "PgBouncer": rig.pgbouncer(database, **secure)}
     rows = rig.scaled(50_000)
-    for work, script, count, flags in (
-            ("small query", LOOKUP, rig.scaled(4000), ()),
-            (f"{rows // 1000} MB result", WIDE_ROWS.format(rows), 2, ()),
-            ("new connection (PgBouncer pools the server's)", LOOKUP, rig.scaled(50), ("-C",))):
-        cpu, _ = measure_script(rig, endpoints, script, count, *flags, tls=True)
+    for work, script, count in (("small query", LOOKUP, rig.scaled(4000)),
+                                (f"{rows // 1000} MB result", WIDE_ROWS.format(rows), 2)):
+        cpu, _ = measure_script(rig, endpoints, script, count, tls=True)
         compare(f"CPU per {work}", cpu, "PgBouncer", at_most(1))
+
+    peer = "PgBouncer, not pooling"
+    endpoints = {OURS: endpoints[OURS], peer: rig.pgbouncer(database, server_lifetime=0, **secure)}
+    cpu, _ = measure_script(rig, endpoints, LOOKUP, rig.scaled(50), "-C", tls=True)
+    compare("CPU per new connection", cpu, peer, at_most(1))
 
 
 def connections(rig):
