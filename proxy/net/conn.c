@@ -119,7 +119,7 @@ static void on_timer(uv_timer_t *timer) {
   if (conn->phase == PHASE_LOGIN)
     conn_login_timeout(conn);
   else if (conn->phase == PHASE_RELAY)
-    conn_finish(conn);
+    conn_relay_timeout(conn);
   else
     close_now(conn);
   conn_settle(conn);

@@ -29,6 +29,8 @@ struct conn {
   char *names; /* the user and the database, each with a NUL; NULL until they are known */
 
   uint64_t last_bytes[2]; /* by side_t: the last eight that it sent */
+  uint32_t streamed;      /* what the server has sent since it was last ready, up to a limit */
+  bool is_gathering;
   job_state_t job;
   bool timer_closed;
   uv_timer_t timer;
@@ -74,5 +76,6 @@ void conn_login_free(conn_t *conn);
 void conn_relay_start(conn_t *conn, span_t parameters);
 void conn_relay_receive(conn_t *conn, side_t from, span_t bytes);
 void conn_relay_settle(conn_t *conn);
+void conn_relay_timeout(conn_t *conn);
 
 #endif

@@ -2,6 +2,7 @@
  * up. The two directions never wait for each other, so both can be full without a deadlock. */
 #include "proxy/net/conn.h"
 
+#include <sys/param.h>
 #include <utlist.h>
 
 #include "proxy/observe/metrics.h"
@@ -12,6 +13,12 @@ enum {
   /* The session answers some messages itself, so a client that never reads could pile up replies
    * without the server ever pushing back. Relayed replies alone stay far below this. */
   MAX_CLIENT_BACKLOG = 4 * 1024 * 1024,
+  /* PostgreSQL writes 8 KB at a time, and waking for each write costs more than copying it. So the
+   * rest of a long reply is left to gather in the kernel. Its end is then late by up to GATHER_MS,
+   * which is small beside the time that so long a reply takes. */
+  LONG_REPLY = 4 * 1024 * 1024,
+  GATHER_BYTES = 128 * 1024,
+  GATHER_MS = 1,
 };
 
 static void on_send(void *owner, side_t to, span_t bytes) {
@@ -55,6 +62,35 @@ void conn_relay_start(conn_t *conn, span_t parameters) {
     finish_with_error(conn, "53200", "mergeproxy is out of memory");
 }
 
+static void set_gathering(conn_t *conn, bool gathers) {
+  if (gathers)
+    conn_set_timer(conn, GATHER_MS);
+  if (gathers == conn->is_gathering)
+    return;
+  conn->is_gathering = gathers;
+  leg_set_low_water(conn->legs[SIDE_SERVER], gathers ? GATHER_BYTES : 1);
+  if (!gathers)
+    uv_timer_stop(&conn->timer);
+}
+
+/* How the stream ends is only a guess at ReadyForQuery, but a wrong one costs nothing but time. */
+static void note_reply_bytes(conn_t *conn, size_t count) {
+  const uint64_t ready = (uint64_t)'Z' << 32 | 5;
+  bool is_ready = (conn->last_bytes[SIDE_SERVER] >> 8 & 0xffffffffff) == ready;
+  conn->streamed = is_ready ? 0 : (uint32_t)MIN(conn->streamed + count, LONG_REPLY);
+  set_gathering(conn, conn->streamed == LONG_REPLY && !conn->legs[SIDE_CLIENT]->ended);
+}
+
+void conn_relay_timeout(conn_t *conn) {
+  if (!conn->is_gathering) {
+    conn_finish(conn);
+    return;
+  }
+  /* A stream that has slowed to a trickle, as replication does, must earn each further wait. */
+  conn->streamed = LONG_REPLY - GATHER_BYTES;
+  set_gathering(conn, false);
+}
+
 void conn_relay_receive(conn_t *conn, side_t from, span_t bytes) {
   if (conn->phase != PHASE_RELAY || bytes.len == 0)
     return;
@@ -62,12 +98,14 @@ void conn_relay_receive(conn_t *conn, side_t from, span_t bytes) {
   for (size_t i = bytes.len > sizeof last ? bytes.len - sizeof last : 0; i < bytes.len; i++)
     last = last << 8 | (unsigned char)bytes.base[i];
   conn->last_bytes[from] = last;
+  if (from == SIDE_SERVER)
+    note_reply_bytes(conn, bytes.len);
   if (!session_feed(conn->session, from, bytes))
     finish_for_session(conn);
 }
 
-/* The next two look only at how the stream ends. All that rests on them is whether the proxy adds
- * an error of its own to a connection that is closing anyway. */
+/* The next two look only at how the stream ends. All that rests on them is how the proxy
+ * closes a connection that is closing anyway: how soon, and whether with an error of its own. */
 
 static bool client_said_goodbye(const conn_t *conn) {
   const uint64_t terminate = (uint64_t)'X' << 32 | 4;
@@ -92,8 +130,7 @@ static void on_server_ended(conn_t *conn, const leg_t *server) {
 
 /* The client may still be reading, so the server answers what it has and then closes. */
 static void pass_on_end_of_file(conn_t *conn) {
-  if (client_said_goodbye(conn) && session_is_idle(conn->session))
-    conn_leave_seat(conn);
+  set_gathering(conn, false);
   if (!session_is_holding(conn->session))
     leg_shutdown(conn->legs[SIDE_SERVER]);
   conn_set_timer(conn, HALF_CLOSED_TIMEOUT_MS);
@@ -115,6 +152,9 @@ static void settle_legs(conn_t *conn) {
     on_server_ended(conn, server);
   } else if (must_shut_down(conn)) {
     finish_with_error(conn, "57P01", "terminating connection because mergeproxy is shutting down");
+  } else if (client->ended && client_said_goodbye(conn) && session_is_idle(conn->session) &&
+             leg_backlog(server) == 0) {
+    conn_finish(conn);
   } else {
     if (client->ended)
       pass_on_end_of_file(conn);

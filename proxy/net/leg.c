@@ -119,6 +119,10 @@ void leg_set_reading(leg_t *leg, bool reading) {
     uv_read_stop(&leg->uv.stream);
 }
 
+void leg_set_low_water(leg_t *leg, int bytes) {
+  (void)setsockopt(leg_fd(leg), SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
+}
+
 static void shut_down_if_due(leg_t *leg) {
   if (!leg->wants_shutdown || leg->write || leg->unwritable)
     return;

@@ -88,6 +88,9 @@ void leg_secure(leg_t *leg, SSL *ssl, span_t early);
 
 void leg_set_reading(leg_t *leg, bool reading);
 
+/* Has no event until this many bytes wait, or the stream ends. Starts at 1. */
+void leg_set_low_water(leg_t *leg, int bytes);
+
 /* Gathers bytes, so that those of one event leave in one system call and one TLS record. The owner
  * must flush before it returns to the loop or turns to another connection. */
 void leg_send(leg_t *leg, span_t bytes);

@@ -94,6 +94,17 @@ def test_half_closed_client_gets_all_its_rows(proxy):
         assert client.is_closed()
 
 
+def test_a_long_reply_that_pauses_is_not_held_back(mock, start_proxy):
+    client, server = mock.session(start_proxy(mock.backend()))
+    client.send(query("SELECT 1"))
+    server.read()
+    row = bytes(Message("D", b"x" * 8000))
+    with ThreadPoolExecutor(1) as pool:
+        for count in 700, 1, 1, 40, 1:
+            pool.submit(server.socket.sendall, row * count)
+            assert client.take(len(row) * count) == row * count
+
+
 def test_servers_last_words_reach_a_client_that_is_still_writing(mock, start_proxy):
     client, server = mock.session(start_proxy(mock.backend()))
     rest = fill(client, bytes(copy_data(bytes(60000))) * 800)
