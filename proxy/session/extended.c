@@ -6,6 +6,7 @@
  * the Execute. No Sync is added among them, so they share the client's transaction, explicit or
  * implicit. */
 #include "proxy/session/job.h"
+#include "proxy/session/parameters.h"
 
 static const job_kind_t bind_job;
 static const job_kind_t execute_job;
@@ -103,6 +104,7 @@ static void plan_to_prepare(const session_t *session, job_t *job, const statemen
   job_plan(session, job, job->request,
            (plan_request_t){.statement = statement,
                             .purpose = PURPOSE_PREPARE,
+ .is_for_one_use = job->request->fields.name.len == 0,
                             .parameter_types = job->request->fields.parameter_types});
 }
 
@@ -168,33 +170,10 @@ static void act_on_parse(session_t *session, job_t *job) {
 
 const job_kind_t parse_job = {think_of_parse, act_on_parse, wind_up};
 
-typedef struct {
-  span_t portal, statement;
-  span_t parameters; /* formats and values */
-  bool is_whole;
-} bind_t;
-
-static bind_t read_bind(span_t body) {
-  wire_reader_t reader = {.rest = body};
-  bind_t bind = {.portal = wire_read_string(&reader)};
-  bind.statement = wire_read_string(&reader);
-  span_t rest = reader.rest;
-  wire_read_bytes(&reader, wire_read_u16(&reader) * sizeof(uint16_t));
-  for (uint16_t count = wire_read_u16(&reader); count > 0 && !reader.overrun; count--) {
-    uint32_t len = wire_read_u32(&reader);
-    wire_read_bytes(&reader, len == UINT32_MAX ? 0 : len);
-  }
-  if (!reader.overrun)
-    bind.parameters = span_slice(rest, 0, rest.len - reader.rest.len);
-  wire_read_bytes(&reader, wire_read_u16(&reader) * sizeof(uint16_t));
-  bind.is_whole = !reader.overrun && reader.rest.len == 0;
-  return bind;
-}
-
 /* The count must come as text, whatever formats the client asks for the rows that it will not get.
  */
 static void send_bind(session_t *session, prepared_t *prepared, span_t body) {
-  bind_t bind = read_bind(body);
+  bind_t bind = parameters_read_bind(body);
   runnable_t what = runnable(session, prepared, prepared->planned);
   portal_t *portal = registry_open_portal(&session->registry, bind.portal, prepared);
   if (portal && what.is_stand_in)
@@ -234,7 +213,7 @@ static void act_on_bind(session_t *session, job_t *job) {
   span_t body = buf_span(&job->message);
   uint64_t digest = sql_digest(sql_span(&job->planned->plan.steps.items[0].sql));
   if (digest != prepared->digest) {
-    span_t name = read_bind(body).statement;
+    span_t name = parameters_read_bind(body).statement;
     handling_t handling = handling_of_parse(job);
     handling.is_own = true;
     send_close(session, 'S', name, &handling);
@@ -369,18 +348,21 @@ static void think_of_execute(session_t *session, job_t *job) {
                               .is_in_block = job->is_in_block});
 }
 
-static void send_step(session_t *session, const job_t *job, const portal_t *portal,
-                      const step_t *step) {
+static void send_step(session_t *session, const job_t *job, const portal_t *portal, const step_t *step) {
   const plan_t *plan = &job->planned->plan;
   handling_t handling = job_handling(job, step);
   handling.ends_merge = step == &plan->steps.items[plan->steps.count - 1];
   handling.belongs_to_job = job->has_barrier;
-  span_t types = buf_span(&job->prepared->parameter_types);
-  if (step->takes_parameters && types.len >= sizeof(uint16_t))
-    send_statement(session, sql_span(&step->sql), span_after(types, sizeof(uint16_t)),
-                   buf_span(&portal->parameters), &handling);
-  else
-    send_statement(session, sql_span(&step->sql), (span_t){0}, (span_t){0}, &handling);
+  buf_t types = {0};
+  span_t parameters = {0};
+  if (step->takes_parameters) {
+    parameters = buf_span(&portal->parameters);
+    parameters_choose_types(&types, job->prepared, parameters, sql_span(&step->sql));
+  }
+  if (types.failed)
+    session_fail_for_memory(session);
+  send_statement(session, sql_span(&step->sql), buf_span(&types), parameters, &handling);
+  buf_free(&types);
 }
 
 /* The server says whether the portal is still there. */

@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "proxy/session/parameters.h"
+
 /* A smaller statement takes a millisecond or two, and is dealt with on the loop. */
-enum { LARGEST_ON_LOOP = 32 * 1024, TEXT_TYPE_OID = 25, UNKNOWN_TYPE_OID = 705 };
+enum { LARGEST_ON_LOOP = 32 * 1024 };
 
 static const sql_error_t too_long = {PROGRAM_LIMIT_EXCEEDED,
                                      "a statement with MERGE is longer than 64 MB",
@@ -255,18 +257,8 @@ handling_t job_handling(const job_t *job, const step_t *step) {
   return handling;
 }
 
-/* A question leaves out the parameters whose types are open, and those cannot stay undeclared. */
-static buf_t close_open_types(span_t types) {
-  buf_t closed = {0};
-  for (wire_reader_t reader = {.rest = types}; reader.rest.len > 0;) {
-    uint32_t oid = wire_read_u32(&reader);
-    wire_put_u32(&closed, oid == 0 || oid == UNKNOWN_TYPE_OID ? TEXT_TYPE_OID : oid);
-  }
-  return closed;
-}
-
 void job_ask(session_t *session, job_t *job, bool ends_with_sync) {
-  buf_t types = close_open_types(job->planned->request->fields.parameter_types);
+  buf_t types = parameters_close_open_types(job->planned->request->fields.parameter_types);
   VECTOR_EACH (question, job->planned->plan.questions) {
     handling_t handling = job_handling(job, &(step_t){.reply = REPLY_QUIET});
     handling.sql = &question->sql;

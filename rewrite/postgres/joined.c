@@ -219,8 +219,7 @@ static void put_done(shape_t *shape) {
   planner_t *planner = shape->planner;
   put(planner, shape->changes.count > 0 ? "#done AS (\nSELECT (SELECT ~count(*) FROM #written)"
                                         : "#done AS (\nSELECT 0::bigint");
-  put(planner, has_second_round(shape) ? " + (SELECT ~count(*) FROM #rewritten) AS n\nWHERE "
-                                       : " AS n\nWHERE ");
+  put(planner, has_second_round(shape) ? " + (SELECT ~count(*) FROM #rewritten) AS n\nWHERE (" : " AS n\nWHERE (");
   guard_put_facts(shape);
   if (checks_matches(shape)) {
     put(planner, "\nAND ");
@@ -231,7 +230,8 @@ static void put_done(shape_t *shape) {
     if (needs_retry(shape) || count_writes(shape, NOT_MATCHED_BY_SOURCE) > 1)
       put_no_row_strayed(shape);
   }
-  put(planner, "\n)");
+  /* As one test, so that the checks run in this order. */
+  put(planner, ") IS TRUE\n)");
 }
 
 static void put_unmatched(shape_t *shape) {

@@ -121,7 +121,7 @@ static void put_new_value(warehouse_t *warehouse, outcomes_t outcomes, const col
   if (defaults == 0)
     apply_put_choice(
         warehouse, outcomes.items, outcomes.count, column,
-        format(planner, "%V.%I", range_of(planner->merge->target.body.to - 1), column->name));
+                     format(planner, given < outcomes.count ? "%V.%I" : "", range_of(planner->merge->target.body.to - 1), column->name));
 }
 
 static void add_update(warehouse_t *warehouse, outcomes_t outcomes) {

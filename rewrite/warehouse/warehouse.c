@@ -194,17 +194,27 @@ static void read_current_facts(warehouse_t *warehouse) {
   check_target(warehouse);
 }
 
+/* With ON FALSE, MERGE needs no right to read the target. */
 static bool is_any_part(const planner_t *planner, const part_t *part) {
-  (void)planner;
-  (void)part;
-  return true;
+  return part->clause || !clauses_never_match(planner) || planner->parts.count == 1;
+}
+
+static bool takes_type_from_column(const planner_t *planner) {
+  VECTOR_EACH(part, planner->parts) {
+    uint32_t first = expression_unwrap(planner->tokens, part->range).from;
+    if (part->assignment && token_kind(planner->tokens, first) == TOKEN_PARAMETER &&
+        expression_is_untyped(planner->tokens, part->range) && !planner_knows_parameter(planner, first))
+      return true;
+  }
+  return false;
 }
 
 /* It is analysed as the MERGE would be, so the client learns the parameters' types and any error.
  * Should it ever be run, from inside a function say, it fails rather than seem to succeed. */
 static void add_stand_in(warehouse_t *warehouse) {
   planner_t *planner = warehouse->planner;
-  read_columns(warehouse, FACTS_REMEMBERED);
+  bool fixes_types = !planner->request->is_for_one_use && takes_type_from_column(planner);
+  read_columns(warehouse, fixes_types ? FACTS_CURRENT : FACTS_REMEMBERED);
   if (source_has_star(planner))
     source_describe(planner, FACTS_REMEMBERED);
   planner_await_answers(planner);

@@ -86,6 +86,9 @@ RACES = {
     "BY SOURCE skips a deleted row": Race(
         "DELETE FROM t WHERE k = 2", BUMP + "WHEN NOT MATCHED BY SOURCE THEN DELETE", 1, [(1, 11)]),
 }
+# A view has no row identifiers by which a BY SOURCE clause could be given a row late.
+TOO_MUCH_FOR_A_VIEW = {"a row whose key changed is not matched by source",
+                       "BY SOURCE is judged again"}
 
 
 def rows(database):
@@ -101,14 +104,18 @@ def opened(open_backend, backend, cleanup):
 @pytest.mark.parametrize("backend, layout", [
     *((backend, layout) for backend in ROW_LOCKING for layout in LAYOUTS),
     (WAREHOUSE_PLAN, "keyless"), (WAREHOUSE_PLAN, "keyed")], ids=str)
-def test_a_row_changed_meanwhile_is_judged_again(opened, layout):
+def test_a_row_changed_meanwhile_is_judged_again(opened, backend, layout):
     database, client = opened
     got = {}
     for name, case in RACES.items():
         database.sql(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {LAYOUTS[layout]}")
+        if layout == "view" and name in TOO_MUCH_FOR_A_VIEW and "native" not in backend.name:
+            with pytest.raises(psycopg.errors.SerializationFailure):
+                race(database, client, case.other, HEAD + case.clauses, case.ending)
+            continue
         done = race(database, client, case.other, HEAD + case.clauses, case.ending)
         got[name] = (done.rowcount, rows(database))
-    assert got == {name: (case.count, case.rows) for name, case in RACES.items()}
+    assert got == {name: (case.count, case.rows) for name, case in RACES.items() if name in got}
 
 
 @pytest.mark.parametrize("backend", (*ROW_LOCKING, WAREHOUSE_PLAN), ids=str)

@@ -9,7 +9,9 @@ WHEN MATCHED AND s.k = 2 THEN UPDATE SET (a, b) = (DEFAULT, NULL), k = t.k
 WHEN MATCHED THEN UPDATE SET (a, b) = ROW(s.n, DEFAULT);
 SELECT * FROM t;
 MERGE INTO t USING s ON t.k = s.k
-WHEN MATCHED AND s.k = 1 THEN UPDATE SET (a, b) = (SELECT s.n + t.a, 'sub'::text)
+WHEN MATCHED AND s.k = 1 THEN UPDATE SET (a, b) = (SELECT s.n + t.a, 'sub'::text);
+-- In a statement of its own: with two such clauses, PostgreSQL 18.6 gives the first one NULLs.
+MERGE INTO t USING s ON t.k = s.k
 WHEN MATCHED AND s.k = 2 THEN UPDATE SET (a, b) = (SELECT 1, 'none'::text WHERE false)
 WHEN MATCHED THEN UPDATE SET (a) = ROW(0);
 SELECT * FROM t;
