@@ -30,6 +30,12 @@ static inline span_t span_after(span_t span, size_t count) {
   return span_slice(span, count, span.len);
 }
 
+/* What precedes the first such byte, or all of it. Not strnlen: libpg_query exports a slow one. */
+static inline span_t span_until(span_t span, char byte) {
+  const char *found = span.len > 0 ? memchr(span.base, byte, span.len) : NULL;
+  return found ? span_slice(span, 0, (size_t)(found - span.base)) : span;
+}
+
 static inline bool span_equal(span_t a, span_t b) {
   return a.len == b.len && (a.len == 0 || memcmp(a.base, b.base, a.len) == 0);
 }

@@ -33,7 +33,7 @@ uint32_t wire_read_u32(wire_reader_t *reader) {
 }
 
 span_t wire_read_string(wire_reader_t *reader) {
-  size_t len = reader->rest.len ? strnlen(reader->rest.base, reader->rest.len) : 0;
+  size_t len = span_until(reader->rest, '\0').len;
   span_t string = wire_read_bytes(reader, len + 1);
   return reader->overrun ? (span_t){0} : span_slice(string, 0, len);
 }

@@ -18,7 +18,7 @@ answer_t *answer_new(const question_t *question) {
 }
 
 void answer_add_cell(answer_t *answer, span_t cell) {
-  buf_append(&answer->cells, span_slice(cell, 0, cell.len ? strnlen(cell.base, cell.len) : 0));
+  buf_append(&answer->cells, span_until(cell, '\0'));
   buf_append_byte(&answer->cells, '\0');
 }
 

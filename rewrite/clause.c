@@ -321,8 +321,9 @@ const mention_t *clauses_lone_mention(const planner_t *planner, range_t expressi
 
 bool clauses_keeps_value(const planner_t *planner, const assignment_t *assignment) {
   const mention_t *mention = clauses_lone_mention(planner, assignment->value);
-  return mention && mention->relation == RELATION_OF_TARGET && !assignment_is_partial(assignment) &&
-         span_equal(mention->column, assignment->column);
+  /* A bare name that the source had too would be ambiguous. */
+  return mention && (mention->relation == RELATION_OF_TARGET || mention->kind == MENTION_BARE) &&
+         !assignment_is_partial(assignment) && span_equal(mention->column, assignment->column);
 }
 
 bool clauses_can_compare(const planner_t *planner, const clause_t *clause) {

@@ -26,7 +26,7 @@ typedef struct {
   const answers_t *answers;     /* NULL if there is no server to ask: a plain table is assumed */
   purpose_t purpose;
   span_t parameter_types; /* as in a Parse: four bytes each, zero for one left to the server */
-  bool is_for_one_use; /* an unnamed statement, whose parameters are typed again when it runs */
+  bool is_for_one_use;    /* an unnamed statement, whose parameters are typed again when it runs */
   bool is_executed;       /* by SQL's EXECUTE, with these in parentheses or empty: */
   span_t arguments;
   bool is_alone;              /* it has its transaction to itself */

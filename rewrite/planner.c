@@ -1,6 +1,11 @@
 #include "rewrite/planner.h"
 
-enum { TYPE_OID_BYTES = 4, UNKNOWN_TYPE_OID = 705, LONGEST_LASTING_QUESTION = 16 * 1024, LONGEST_COMMENTS = 4 * 1024 };
+enum {
+  TYPE_OID_BYTES = 4,
+  UNKNOWN_TYPE_OID = 705,
+  LONGEST_LASTING_QUESTION = 16 * 1024,
+  LONGEST_COMMENTS = 4 * 1024
+};
 
 void planner_begin_question(planner_t *planner, asking_t *asking, question_kind_t kind,
                             freshness_t freshness) {
@@ -50,7 +55,8 @@ static void put_comments(planner_t *planner) {
   span_t around[] = {span_slice(tokens->text, statement->start, token_offset(tokens, 0)),
                      span_slice(tokens->text, token_offset(tokens, UINT32_MAX), statement->end)};
   for (size_t i = 0; i < COUNT_OF(around); i++) {
-    if (around[i].len > LONGEST_COMMENTS || (!span_contains(around[i], "/*") && !span_contains(around[i], "--")))
+    if (around[i].len > LONGEST_COMMENTS ||
+        (!span_contains(around[i], "/*") && !span_contains(around[i], "--")))
       continue;
     sql_put(planner->out, around[i]);
     sql_put(planner->out, SPAN("\n"));

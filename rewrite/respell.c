@@ -47,9 +47,14 @@ static range_t select_list(const tokens_t *tokens, range_t select) {
   if (token_is(tokens, list.from, "on"))
     list.from = token_skip(tokens, list.from + 1);
   range_t from = from_list(tokens, list);
-  list.to = RANGE_FIND(tokens, ((range_t){list.from, from.from - !range_is_empty(from)}), "where",
-                       "group", "having", "order", "limit", "offset", "fetch");
-  return list;
+  if (!range_is_empty(from))
+    return (range_t){list.from, from.from - 1};
+  for (range_t rest = list;; rest.from = list.to + 1) {
+    list.to =
+        RANGE_FIND(tokens, rest, "where", "group", "having", "order", "limit", "offset", "fetch");
+    if (list.to == rest.to || !token_is(tokens, list.to - 1, "within"))
+      return list;
+  }
 }
 
 /* A parameter that an earlier use has typed must keep that type. */
@@ -72,7 +77,7 @@ static void respell_outputs(const respeller_t *respeller, range_t list, bool typ
     range_t value = expression_without_label(tokens, *item);
     /* Before PostgreSQL 14, a label that is a keyword needs its AS. */
     if (value.to + 1 == item->to && token_kind(tokens, value.to) == TOKEN_KEYWORD &&
-        planner->server.version < 140000)
+        !planner_is_on_redshift(planner) && planner->server.version < 140000)
       edit_add(planner, (edit_t){.range = range_of(value.to), .print = put_with_as});
     if (types_literals && respeller->first_uses && is_untyped(planner, value) &&
         is_first_use(respeller->planner, respeller->first_uses, value))

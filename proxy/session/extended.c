@@ -104,7 +104,7 @@ static void plan_to_prepare(const session_t *session, job_t *job, const statemen
   job_plan(session, job, job->request,
            (plan_request_t){.statement = statement,
                             .purpose = PURPOSE_PREPARE,
- .is_for_one_use = job->request->fields.name.len == 0,
+                            .is_for_one_use = job->request->fields.name.len == 0,
                             .parameter_types = job->request->fields.parameter_types});
 }
 
@@ -252,6 +252,7 @@ static fate_t pass(session_t *session, expected_t kind, const handling_t *handli
 
 fate_t extended_take_bind(session_t *session, const message_t *message) {
   span_t body = message_body(message);
+  session->block_is_empty = false; /* a portal would not outlive its end */
   if (body.len == 0)
     return pass(session, EXPECT_BIND, NULL);
   wire_reader_t reader = {.rest = body};
@@ -348,7 +349,8 @@ static void think_of_execute(session_t *session, job_t *job) {
                               .is_in_block = job->is_in_block});
 }
 
-static void send_step(session_t *session, const job_t *job, const portal_t *portal, const step_t *step) {
+static void send_step(session_t *session, const job_t *job, const portal_t *portal,
+                      const step_t *step) {
   const plan_t *plan = &job->planned->plan;
   handling_t handling = job_handling(job, step);
   handling.ends_merge = step == &plan->steps.items[plan->steps.count - 1];

@@ -46,6 +46,10 @@ struct session {
   bool awaits_quiet; /* the client's next message waits until nothing is expected */
   bool owns_block;   /* the open transaction block began with the proxy's BEGIN */
 
+  bool has_run_since_ready;
+  bool block_is_empty;    /* nothing but its BEGIN has run */
+  bool has_block_options; /* some BEGIN of the client's has had any, such as READ ONLY */
+
   answers_t memory;     /* of lasting answers */
   uint64_t epoch;       /* grows whenever they are forgotten */
   bool may_be_altering; /* a statement that may alter something is under way */

@@ -97,6 +97,25 @@ static void take_stock(session_t *session, job_t *job) {
   job->is_in_block = session->status != 'I' && !session->batch.has_run;
 }
 
+/* On Redshift a question may have fixed the snapshot of the client's transaction, and a MERGE that
+ * then waits for its lock would fail. A transaction that has done nothing else can begin again. */
+static bool begin_again(session_t *session, job_t *job) {
+  bool is_needed = job->has_asked_unlocked && session->server.kind == SERVER_REDSHIFT &&
+                   session->block_is_empty && !session->has_block_options && !job->prepared &&
+                   !job->query.has_sent;
+  job->has_asked_unlocked = false;
+  if (!is_needed)
+    return false;
+  const handling_t quiet = {.reply = REPLY_QUIET, .is_own = true, .belongs_to_job = true};
+  send_statement(session, SPAN("COMMIT"), (span_t){0}, (span_t){0}, &quiet);
+  send_statement(session, SPAN("BEGIN"), (span_t){0}, (span_t){0}, &quiet);
+  if (session->batch.is_open)
+    send_flush(session);
+  else
+    send_own_sync(session);
+  return true;
+}
+
 void job_resume(session_t *session) {
   job_t *job = session->job;
   if (job->has_failed) {
@@ -108,6 +127,8 @@ void job_resume(session_t *session) {
     job_end(session);
     return;
   }
+  if (begin_again(session, job))
+    return;
   if (!job->has_thought) {
     take_stock(session, job);
     if (!is_large(job)) {
@@ -274,6 +295,8 @@ void job_ask(session_t *session, job_t *job, bool ends_with_sync) {
   }
   buf_free(&types);
   job->has_asked = true;
+  job->has_asked_unlocked = job->planned->plan.questions.items[0].kind != ASK_LOCK;
+  session->block_is_empty &= job->has_asked_unlocked;
   if (ends_with_sync)
     send_own_sync(session);
   else
@@ -281,6 +304,7 @@ void job_ask(session_t *session, job_t *job, bool ends_with_sync) {
 }
 
 void job_note_plan(session_t *session, const plan_t *plan) {
+  session->block_is_empty &= plan->is_stand_in;
   session->has_rewritten |= plan->kind != PLAN_AS_IS;
   session->stage_count += plan->uses_stage;
   session->may_need_tidying |= plan->needs_transaction;

@@ -62,7 +62,8 @@ struct job {
   bool needs_parsing, is_of_no_concern;
   const sql_error_t *refusal; /* owned by `planned` */
   bool is_working, has_thought, has_failed, is_out_of_memory;
-  bool has_asked;    /* so its view of the transaction is fixed: the questions depend on it */
+  bool has_asked; /* so its view of the transaction is fixed: the questions depend on it */
+  bool has_asked_unlocked;
   bool needs_recall; /* its answers are out of date */
 };
 

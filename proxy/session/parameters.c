@@ -39,7 +39,8 @@ typedef struct {
 } parameter_set_t;
 
 static void find_used(const lexical_rules_t *rules, span_t sql, parameter_set_t *used) {
-  for (lexeme_t code = skim_next_code(rules, sql, 0); code.kind != LEXEME_END; code = skim_next_code(rules, sql, code.end)) {
+  for (lexeme_t code = skim_next_code(rules, sql, 0); code.kind != LEXEME_END;
+       code = skim_next_code(rules, sql, code.end)) {
     if (code.kind != LEXEME_NUMBER || sql.base[code.start] != '$')
       continue;
     uint16_t number = 0;
@@ -51,7 +52,8 @@ static void find_used(const lexical_rules_t *rules, span_t sql, parameter_set_t 
 
 /* The stand-in of an unnamed statement is typed from remembered facts. So where the client left a
  * type open and sent text, the step leaves it open too, for the columns as they are now. */
-void parameters_choose_types(buf_t *types, const prepared_t *prepared, span_t parameters, span_t step) {
+void parameters_choose_types(buf_t *types, const prepared_t *prepared, span_t parameters,
+                             span_t step) {
   const request_t *request = prepared->request;
   parameter_set_t used = {0};
   wire_reader_t resolved = {.rest = buf_span(&prepared->parameter_types)};

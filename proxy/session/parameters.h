@@ -17,6 +17,7 @@ buf_t parameters_close_open_types(span_t types);
 
 /* Appends the types for a step of a statement that has a stand-in: those that the server gave the
  * stand-in, since the client may have encoded its values for them. `parameters` is as in bind_t. */
-void parameters_choose_types(buf_t *types, const prepared_t *prepared, span_t parameters, span_t step);
+void parameters_choose_types(buf_t *types, const prepared_t *prepared, span_t parameters,
+                             span_t step);
 
 #endif

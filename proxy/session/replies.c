@@ -172,11 +172,12 @@ static void send_tag(session_t *session, const char *verb, const uint64_t *rows)
 
 /* What a statement of the client's has done to the things that the session remembers. */
 static void watch_tag(session_t *session, span_t tag) {
-  const char *space = tag.len > 0 ? memchr(tag.base, ' ', tag.len) : NULL;
-  span_t verb = span_slice(tag, 0, space ? (size_t)(space - tag.base) : tag.len);
+  span_t verb = span_until(tag, ' ');
+  bool begins = span_is(verb, "BEGIN") || span_is(verb, "START");
+  session->block_is_empty = begins && session->status == 'I' && !session->has_run_since_ready;
+  session->has_run_since_ready = true;
   if (span_is(verb, "SELECT") || job_is_working(session))
     return;
-  bool begins = span_is(verb, "BEGIN") || span_is(verb, "START");
   session->batch.has_moved_block |= begins || span_is(verb, "COMMIT") || span_is(verb, "ROLLBACK");
   if (span_is(tag, "DEALLOCATE ALL") || span_is(tag, "DISCARD ALL"))
     registry_drop_named(&session->registry);
@@ -250,7 +251,7 @@ static fate_t take_error(session_t *session, const message_t *message) {
   if (handling && handling->belongs_to_job && !is_hushed)
     job_note_failure(session);
   session->rows = 0;
-  session->is_copying_in = false;
+  session->is_copying_in = session->block_is_empty = false;
   drop_skipped(session);
   return fate;
 }
@@ -275,6 +276,7 @@ static fate_t take_ready(session_t *session, const message_t *message) {
   const expectation_t *head = expect_head(&session->expected);
   fate_t fate = MESSAGE_PASS;
   session->status = wire_read_byte(&(wire_reader_t){.rest = message_body(message)});
+  session->has_run_since_ready = false;
   if (head->kind >= EXPECT_QUERY_END) {
     /* A job may still need the portal that it runs. */
     if (session->status == 'I' && !session->job && !(head->handling && head->handling->is_own))

@@ -71,8 +71,12 @@ static void watch_first_word(session_t *session, span_t text) {
   lexical_rules_t rules = profile_lexical_rules(&session->server);
   text = span_slice(text, 0, at_most(text.len, LARGE_TEXT));
   lexeme_t first = skim_next_code(&rules, text, 0);
-  if (command_may_alter(span_slice(text, first.start, first.end)))
+  span_t word = span_slice(text, first.start, first.end);
+  if (command_may_alter(word))
     requests_note_altering(session);
+  else if (session->server.kind == SERVER_REDSHIFT &&
+           (span_is_nocase(word, "begin") || span_is_nocase(word, "start")))
+    session->has_block_options |= skim_has_letters(text, SPAN("only"));
 }
 
 static bool has_letters_of_interest(const session_t *session, span_t text) {

@@ -219,7 +219,8 @@ static void put_done(shape_t *shape) {
   planner_t *planner = shape->planner;
   put(planner, shape->changes.count > 0 ? "#done AS (\nSELECT (SELECT ~count(*) FROM #written)"
                                         : "#done AS (\nSELECT 0::bigint");
-  put(planner, has_second_round(shape) ? " + (SELECT ~count(*) FROM #rewritten) AS n\nWHERE (" : " AS n\nWHERE (");
+  put(planner, has_second_round(shape) ? " + (SELECT ~count(*) FROM #rewritten) AS n\nWHERE ("
+                                       : " AS n\nWHERE (");
   guard_put_facts(shape);
   if (checks_matches(shape)) {
     put(planner, "\nAND ");

@@ -119,9 +119,9 @@ static void put_new_value(warehouse_t *warehouse, outcomes_t outcomes, const col
   put_separator(planner, is_first, ", ");
   put(planner, defaults > 0 ? "%I = DEFAULT" : "%I = ", column->name);
   if (defaults == 0)
-    apply_put_choice(
-        warehouse, outcomes.items, outcomes.count, column,
-                     format(planner, given < outcomes.count ? "%V.%I" : "", range_of(planner->merge->target.body.to - 1), column->name));
+    apply_put_choice(warehouse, outcomes.items, outcomes.count, column,
+                     format(planner, given < outcomes.count ? "%V.%I" : "",
+                            range_of(planner->merge->target.body.to - 1), column->name));
 }
 
 static void add_update(warehouse_t *warehouse, outcomes_t outcomes) {

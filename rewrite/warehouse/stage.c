@@ -57,10 +57,8 @@ static void put_distribution(const warehouse_t *warehouse, const stage_t *stage)
   VECTOR_EACH (slot, stage->slots)
     if ((*slot)->column->is_distribution_key && key.len == 0)
       key = (*slot)->name;
-  /* An inserted row has no old value, and all NULLs would land on one slice. */
   VECTOR_EACH (identity, warehouse->identity)
-    if (identity->column->is_distribution_key && is_first(warehouse, stage) &&
-        (key.len == 0 || !stage_has_rows_of(warehouse, NOT_MATCHED)))
+    if (identity->column->is_distribution_key && is_first(warehouse, stage))
       key = identity->name;
   if (key.len > 0)
     put(warehouse->planner, " DISTKEY (%S)", key);
@@ -333,6 +331,24 @@ static void put_straight_from_join(warehouse_t *warehouse, const stage_t *stage)
   clauses_put_numbers(planner, stage->clauses);
 }
 
+/* A new row has no old value. Left NULL in the distribution key, all would land on one slice. */
+static void put_old_value(const warehouse_t *warehouse, const identity_t *identity) {
+  planner_t *planner = warehouse->planner;
+  const column_t *column = identity->column;
+  bool is_open = false;
+  VECTOR_EACH (outcome, warehouse->outcomes) {
+    const slot_t *slot = outcome->slots[column->index];
+    if (!column->is_distribution_key || outcome->clause->action != ACTION_INSERT || !slot ||
+        slot->is_untyped)
+      continue;
+    put(planner, is_open ? "" : "CASE @verdict");
+    put(planner, " WHEN %d THEN CAST(%S AS %S)", outcome->clause->number, sql_span(&slot->value),
+        column->plain_type);
+    is_open = true;
+  }
+  put(planner, is_open ? " ELSE %S END" : "%S", identity->carried);
+}
+
 static void add_filling(warehouse_t *warehouse, const stage_t *stage) {
   planner_t *planner = warehouse->planner;
   bool is_first_item = !is_first(warehouse, stage);
@@ -347,9 +363,10 @@ static void add_filling(warehouse_t *warehouse, const stage_t *stage) {
     identity_put_partition(warehouse);
     put(planner, ")");
   }
-  VECTOR_EACH (identity, warehouse->identity)
-    if (is_first(warehouse, stage))
-      put(planner, ", %S", identity->carried);
+  for (size_t i = 0; is_first(warehouse, stage) && i < warehouse->identity.count; i++) {
+    put(planner, ", ");
+    put_old_value(warehouse, &warehouse->identity.items[i]);
+  }
   put_slots(warehouse, stage, &is_first_item);
   if (stage->is_joined) {
     put_straight_from_join(warehouse, stage);

@@ -200,10 +200,11 @@ static bool is_any_part(const planner_t *planner, const part_t *part) {
 }
 
 static bool takes_type_from_column(const planner_t *planner) {
-  VECTOR_EACH(part, planner->parts) {
+  VECTOR_EACH (part, planner->parts) {
     uint32_t first = expression_unwrap(planner->tokens, part->range).from;
     if (part->assignment && token_kind(planner->tokens, first) == TOKEN_PARAMETER &&
-        expression_is_untyped(planner->tokens, part->range) && !planner_knows_parameter(planner, first))
+        expression_is_untyped(planner->tokens, part->range) &&
+        !planner_knows_parameter(planner, first))
       return true;
   }
   return false;

@@ -48,6 +48,9 @@ def failed_cleanly(judge, merge, outcome):
 
 
 def excuse(judge, merge, sql, expected, got, deletes_first):
+    cannot_join = got.sqlstate and "FULL JOIN is only supported" in got.replies[-1].message
+    if cannot_join and expected.sqlstate and failed_cleanly(judge, merge, got):
+        return "agreed: the judge cannot make that join either, and met another error first"
     if got.sqlstate and not (got.sqlstate in merge.possible_errors
                              and failed_cleanly(judge, merge, got)):
         return None

@@ -53,7 +53,8 @@ class Merge:
         self.model = None
         self.returning = ""
         self._choose_target(choices.part())
-        if choices.chance(0.03) and "remove_duplicates" in self.features:
+        may_remove = "remove_duplicates" in self.features and "view" not in self.target
+        if choices.chance(0.03) and may_remove:
             self._remove_duplicates(choices.part())
             return
         source = random_source(choices.part(), world, self.expressions)

@@ -14,7 +14,9 @@ BYTE_BY_BYTE = ["statement: comments and empty statements", "parameter: binary",
 
 def cases():
     for name in CONVERSATIONS:
-        plans = ["postgres"] if name.startswith("returning") else ["postgres", "warehouse"]
+        # The warehouse plan sends a string in parts, and the server reports a setting after each.
+        is_for_both = not name.startswith("returning") and name != "aside: ParameterStatus"
+        plans = ["postgres", "warehouse"] if is_for_both else ["postgres"]
         deliveries = ["turns", "at once"] + ["bytes"] * (name in BYTE_BY_BYTE)
         ways = [("14", plan, delivery) for plan in plans for delivery in deliveries]
         ways += [("9.5", "postgres", "turns")] * (name not in UNLIKE_ON_9_5)

@@ -72,12 +72,20 @@ def test_invalid_bytes(native, route, encoding, text):
     ["SET escape_string_warning = off", PLAIN_BACKSLASH, "SET standard_conforming_strings = off",
      *BACKSLASHES, PLAIN_BACKSLASH, "RESET standard_conforming_strings", PLAIN_BACKSLASH],
     ["BEGIN", "SET standard_conforming_strings = off", "ROLLBACK", PLAIN_BACKSLASH],
-    # A string is read whole before any of it runs.
-    [f"SET standard_conforming_strings = off; {PLAIN_BACKSLASH}"],
     encoded("SJIS", [upsert(), "SET client_encoding = SJIS", one_row(1, "E'表'::text")]),
-], ids=["strings", "rolled back", "same string", "encoding"])
+], ids=["strings", "rolled back", "encoding"])
 def test_setting_changes_midway(native, route, turns, delivery):
     assert_same(native(turns), route.transcript(turns, delivery=delivery))
+
+
+def test_a_string_is_read_by_the_rules_that_it_arrived_under(native, route, plan):
+    """The warehouse plan sends it in parts, so there it is refused rather than misread."""
+    turns = [f"SET standard_conforming_strings = off; {PLAIN_BACKSLASH}"]
+    proxied = route.transcript(turns)
+    if plan == "postgres":
+        assert_same(native(turns), proxied)
+    else:
+        assert [error["C"] for error in proxied.errors] == ["0A000"]
 
 
 @pytest.mark.parametrize("version", ["9.5", "14"])
