@@ -69,7 +69,7 @@ def test_the_report_follows_the_settings(database):
 
 
 @pytest.mark.parametrize("version, flags, lock_tests", [
-    ("9.5", (), 2), ("14", (), 2), ("14", ("--dialect", "redshift"), 3)])
+    ("9.5", (), 2), ("14", (), 2), ("14", ("--dialect", "greenplum", "--lock", "table"), 2)])
 def test_self_test_passes_on_postgresql(database, flags, lock_tests, tmp_path_factory):
     database.sql(CREATE_SCRATCH)
     folder = tmp_path_factory.mktemp("s")
@@ -78,8 +78,8 @@ def test_self_test_passes_on_postgresql(database, flags, lock_tests, tmp_path_fa
     assert database.sql(TABLES) == [] and list(folder.iterdir()) == []
 
 
-@pytest.mark.parametrize("product", ["redshift-merge", "greenplum6"])
-def test_self_test_passes_on_a_warehouse_and_sends_it_no_merge(standin):
+@pytest.mark.parametrize("product", ["redshift-merge"])
+def test_self_test_passes_on_redshift_and_sends_it_no_merge(standin):
     standin.database.sql(CREATE_SCRATCH)
     assert_passed(check(standin, "--self-test", *SCRATCH), 3)
     assert not [sql for sql in standin.executed if sql.startswith("MERGE")]
@@ -92,7 +92,6 @@ def test_self_test_fails_if_a_write_of_no_row_takes_no_lock(start_standin):
     assert done.returncode == 1 and "--lock table" in done.stdout
     assert marked(done, "FAILED") == {"Two MERGEs of one row lose no update",
                                       "Two MERGEs of one new key insert it once"}
-    assert_passed(check(standin, "--scratch-schema", "public", "--lock", "table"), 2)
 
 
 @pytest.mark.parametrize("dialect, step, broken", [

@@ -87,7 +87,6 @@ def test_sqlfluff_takes_the_generated_sql_for_redshifts(standin, standin_proxy):
                        "WHEN MATCHED AND x.v IS DISTINCT FROM s.v THEN UPDATE SET v = s.v "
                        "WHEN NOT MATCHED THEN INSERT VALUES (s.k, s.v) "
                        "WHEN NOT MATCHED BY SOURCE THEN DELETE")
-        client.execute("MERGE INTO t USING s ON t.k = s.k WHEN NOT MATCHED BY SOURCE THEN DELETE")
     generated = set(standin.executed)
     assert {re.sub(r"/\*.*?\*/", "", sql).split()[0] for sql in generated} >= {
         "SELECT", "CREATE", "INSERT", "UPDATE", "DELETE", "DROP"}

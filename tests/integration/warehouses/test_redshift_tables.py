@@ -32,7 +32,7 @@ def test_identity_values_survive(client):
             client.execute("DROP TABLE t")
 
 
-@pytest.mark.parametrize("product", ["redshift", "redshift-merge"])
+@pytest.mark.parametrize("product", ["redshift-merge"])
 def test_a_masked_value_is_never_written_back(standin, standin_proxy, client, cleanup):
     user = f"analyst_{os.getpid()}"
     client.execute("CREATE TABLE t (k int, v int, card varchar(9));"

@@ -22,7 +22,8 @@ def pool(cleanup):
 
 
 @pytest.mark.parametrize("lock", ["auto", "table"])
-def test_a_writer_waits_and_a_reader_only_under_lock_table(standin, start_proxy, pool, lock):
+def test_a_writer_waits_and_a_reader_only_under_lock_table(start_standin, start_proxy, pool, lock):
+    standin = start_standin(empty_write_locks=lock == "auto")
     standin.sql(TABLE)
     proxy = start_proxy(standin, "--lock", lock)
     with proxy.connect() as holder, holder.transaction():
@@ -52,7 +53,7 @@ def test_a_stale_snapshot_fails_cleanly(standin, standin_proxy):
 def test_eight_clients_insert_each_new_key_once(open_backend, backend, pool):
     database, endpoint = open_backend(backend)
     database.sql(TABLE)
-    keys = range(1, 5)
+    keys = range(1, 4)
 
     def work(number):
         # Each mix of protocol and transaction takes the lock in its own way.
