@@ -1,20 +1,37 @@
 /* A MERGE into an append-only view: the stage is checked, and one INSERT adds it to the log. */
 #include "rewrite/warehouse/stage.h"
 
+/* Remembered facts only name the lock. Planning starts afresh once the current ones have been read
+ * under it, and from then on goes by those. */
+static bool take_current_facts(planner_t *planner, table_t *table) {
+  size_t asked = planner->plan->questions.count;
+  bool are_there = table_read(planner, table, FACTS_CURRENT);
+  planner->plan->questions.count = asked;
+  return are_there;
+}
+
 void log_open(warehouse_t *warehouse) {
   planner_t *planner = warehouse->planner;
+  table_t *log = &warehouse->log;
+  if (take_current_facts(planner, &planner->target) && !append_only_is_view(&planner->target))
+    attempt_raise(&planner->plan->attempt, *signal_error(SIGNAL_STALE_FACTS));
   append_only_t *view = POOL_NEW(planner->pool, append_only_t, 1);
   *view =
       append_only_read(&planner->plan->attempt, &planner->tokens->rules, planner->target.view_sql);
   warehouse->log_view = view;
-  warehouse->log = (table_t){.sql_name = view->log, .schema = view->schema, .name = view->name};
-  warehouse->table = &warehouse->log;
-  table_read(planner, &warehouse->log, FACTS_REMEMBERED);
+  *log = (table_t){.sql_name = view->log, .schema = view->schema, .name = view->name};
+  warehouse->table = log;
+  if (!take_current_facts(planner, log))
+    table_read(planner, log, FACTS_REMEMBERED);
   planner_await_answers(planner);
-  if (warehouse->log.kind == TABLE_MISSING)
-    planner_fail(planner, UNDEFINED_TABLE, NO_OFFSET, NULL,
-                 "the log of append-only view \"%.*s\" does not exist",
-                 SPAN_ARGS(planner->target.name));
+  if (log->kind != TABLE_MISSING)
+    return;
+  table_read(planner, &planner->target, FACTS_CURRENT);
+  table_read(planner, log, FACTS_CURRENT);
+  planner_await_answers(planner);
+  planner_fail(planner, UNDEFINED_TABLE, NO_OFFSET, NULL,
+               "the log of append-only view \"%.*s\" does not exist",
+               SPAN_ARGS(planner->target.name));
 }
 
 static _Noreturn void refuse_column(const warehouse_t *warehouse, span_t name) {
@@ -46,12 +63,19 @@ static void take_view_columns(warehouse_t *warehouse, const table_t *whole) {
 void log_read_columns(warehouse_t *warehouse, freshness_t freshness) {
   planner_t *planner = warehouse->planner;
   table_t *log = &warehouse->log;
-  bool is_known = planner_is_on_redshift(planner) || table_read(planner, log, freshness);
+  /* Parameters take their types from the columns. But on Redshift a question before the lock could
+   * fix the snapshot. */
+  bool is_preparing = planner->request->purpose == PURPOSE_PREPARE;
+  if (is_preparing && !planner_is_on_redshift(planner))
+    freshness = FACTS_CURRENT;
+  bool is_current = freshness == FACTS_CURRENT;
+  if (is_current && is_preparing)
+    table_read(planner, &planner->target, freshness);
+  bool is_known = !is_current || table_read(planner, log, freshness);
   if (!column_read_all(planner, log, freshness) || !is_known)
     return;
   /* Remembered columns may be older than the view; the caller then asks for current ones. */
   table_t whole = *log;
-  bool is_current = freshness == FACTS_CURRENT;
   VECTOR_EACH (name, warehouse->log_view->columns)
     if (!is_current && !table_column(&whole, *name))
       return;

@@ -1,7 +1,9 @@
 """The backends that the differential test covers, and the features that each must get right."""
 import contextlib
+from dataclasses import replace
 
 from differential import profiles
+from differential.append_only import AppendOnly
 from differential.search import Search
 from differential.subject import Subject, run
 from support.backends import (FORCED_POSTGRES_PLAN, GREENPLUM, NATIVE, POSTGRES_PLAN, REDSHIFT,
@@ -16,6 +18,23 @@ PLANS = {backend.name: (backend, features) for backend, features in (
 )}
 
 
+def variant(name, suffix, *flags, features=None):
+    backend, own_features = PLANS[name]
+    backend = replace(backend, name=f"{name}-{suffix}", flags=backend.flags + flags)
+    return backend.name, (backend, features or own_features)
+
+
+SKIP = ("--unchanged", "skip")
+SKIP_PLANS = dict(variant(name, "skip", *SKIP) for name in ("9.5", "14", "14-redshift", "redshift"))
+APPEND_ONLY_PLANS = dict((
+    variant("14", "append-only", features=profiles.WAREHOUSE | profiles.KEYED),
+    variant("9.5", "append-only-skip", *SKIP, features=profiles.WAREHOUSE | profiles.KEYED),
+    variant("redshift", "append-only", features=profiles.REDSHIFT | profiles.KEYED),
+))
+PATTERN_PLANS = SKIP_PLANS | APPEND_ONLY_PLANS
+PLANS |= PATTERN_PLANS
+
+
 class OtherRowOrder(Subject):
     """Native MERGE with other join methods. If this differs, the test itself is at fault."""
 
@@ -28,6 +47,8 @@ class OtherRowOrder(Subject):
 
 @contextlib.contextmanager
 def open_search(judge, database, endpoint, features, subject=None):
+    if profiles.KEYED <= features:
+        subject = AppendOnly
     subject = subject or (OtherRowOrder if endpoint is database else Subject)
     with contextlib.closing(Subject(judge)) as native, \
             contextlib.closing(subject(database, endpoint)) as ours:

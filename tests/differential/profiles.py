@@ -29,6 +29,9 @@ WAREHOUSE = REDSHIFT | {
 
 POSTGRES = WAREHOUSE | {"inheritance", "partitions", "returning", "row_subqueries", "views"}
 
+# Not a feature of statements: every target has a primary key, as an append-only view does.
+KEYED = frozenset({"always_keyed"})
+
 PROFILES = {"postgres": POSTGRES, "warehouse": WAREHOUSE, "redshift": REDSHIFT}
 
 

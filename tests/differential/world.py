@@ -101,6 +101,8 @@ class World:
                                      ("inheritance", "inherited")]))
         self.key = choices.pick(self._allowed(
             [(None, None)] * 2 + [("unique", "PRIMARY KEY"), ("unique", "UNIQUE")]))
+        if "always_keyed" in self.features:
+            self.key = "PRIMARY KEY"
         self.has_check = choices.chance(0.15) and "check" in self.features
         self.has_dropped = choices.chance(0.2) and "dropped_columns" in self.features
         self.view_tail = choices.pick(("", " WHERE k <> 2", " WHERE k < 6 WITH CHECK OPTION"))

@@ -4,7 +4,7 @@ import dataclasses
 import pytest
 
 from differential.judge import AGREED
-from differential.plans import PLANS, open_search
+from differential.plans import PATTERN_PLANS, PLANS, open_search
 from differential.profiles import POSTGRES
 from differential.subject import Subject, run
 
@@ -17,10 +17,12 @@ def test_random_statements_agree_with_native(name, judge, open_backend):
     seed = list(PLANS).index(name)
     # The stand-in is much slower than a server.
     statements = STATEMENTS // 3 if backend.front else STATEMENTS
+    if name in PATTERN_PLANS:
+        statements //= 5
     with open_search(judge, *open_backend(backend), features) as search:
         for report in search.differences(seed, statements, shrink_budget=400):
             pytest.fail(report, pytrace=False)
-    assert search.verdicts[AGREED] > 0.9 * statements
+    assert search.verdicts[AGREED] > (0.8 if name in PATTERN_PLANS else 0.9) * statements
     assert search.native_sqlstates["success"] > 0.4 * statements
 
 
