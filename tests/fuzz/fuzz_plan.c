@@ -1,7 +1,10 @@
 /* Parses a script and plans each of its statements. Whatever the text, planning ends, and the SQL
- * that it gives is one statement whose quotes and brackets pair.
+ * that it gives is one statement whose quotes and brackets pair. If PostgreSQL's grammar takes the
+ * client's statement, it takes that too.
  *
  * The first line sets the scene, the second shapes the request, and the rest is the script. */
+#include <pg_query.h>
+
 #include "tests/fuzz/scene.h"
 
 static void check_error(const sql_error_t *error, span_t text) {
@@ -23,6 +26,25 @@ static void check_pairs(const lexical_rules_t *rules, span_t sql) {
   REQUIRE(depth == 0);
 }
 
+static bool is_grammatical(span_t sql) {
+  char *copy = strndup(sql.base, sql.len);
+  REQUIRE(copy);
+  PgQuerySplitResult result = pg_query_split_with_parser(copy);
+  bool is_taken = !result.error;
+  if (result.error && getenv("FUZZ_SHOW"))
+    (void)fprintf(stderr, "-- %s, at %d\n", result.error->message, result.error->cursorpos);
+  pg_query_free_split_result(result);
+  free(copy);
+  return is_taken;
+}
+
+/* Whether libpg_query reads the text as the server does, and the plan is in its dialect. */
+static bool can_judge_grammar(const plan_request_t *request, const lexical_rules_t *rules) {
+  return request->server->kind != SERVER_REDSHIFT &&
+         request->options->dialect <= DIALECT_POSTGRES && rules->encoding < ENCODING_DOUBLE_BYTE &&
+         !rules->backslash_escapes;
+}
+
 static void check_origins(const sql_t *sql, span_t text) {
   size_t done = 0;
   VECTOR_EACH (origin, sql->origins) {
@@ -33,6 +55,12 @@ static void check_origins(const sql_t *sql, span_t text) {
 }
 
 static void check_steps(const plan_t *plan, const plan_request_t *request, const script_t *script) {
+  const statement_t *statement = request->statement;
+  if (statement->kind == STATEMENT_VERSION && plan->kind == PLAN_AS_IS)
+    return;
+  bool was_grammatical = plan->kind == PLAN_POSTGRES && !request->is_executed &&
+                         can_judge_grammar(request, &script->rules) &&
+                         is_grammatical(span_slice(script->text, statement->start, statement->end));
   REQUIRE(plan->steps.count > 0);
   REQUIRE(request->purpose != PURPOSE_PREPARE || plan->steps.count == 1);
   VECTOR_EACH (step, plan->steps) {
@@ -41,6 +69,7 @@ static void check_steps(const plan_t *plan, const plan_request_t *request, const
     REQUIRE(step->sql.text.count > 0);
     check_pairs(&script->rules, sql_span(&step->sql));
     check_origins(&step->sql, script->text);
+    REQUIRE(!was_grammatical || is_grammatical(sql_span(&step->sql)));
   }
 }
 

@@ -95,6 +95,28 @@ static char check_framing(const mock_link_t *link, side_t to) {
   return last;
 }
 
+static size_t count_messages(const buf_t *messages, const char *types) {
+  span_t rest = buf_span(messages);
+  span_t body;
+  size_t count = 0;
+  for (char type; mock_next_message(&rest, &type, &body);)
+    count += strchr(types, type) != NULL;
+  return count;
+}
+
+/* No reply to a message of the proxy's own reaches the client, and none of the client's is lost
+ * unless there is an error or a COPY to account for it. */
+static void check_replies(const mock_link_t *link) {
+  static const char *const pairs[][2] = {{"P", "1"}, {"B", "2"}, {"C", "3"}, {"QS", "Z"}};
+  const buf_t *replies = &link->sent[SIDE_CLIENT];
+  bool may_skip = count_messages(replies, "EG") > 0;
+  for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+    size_t asked = count_messages(&link->requests, pairs[i][0]);
+    size_t answered = count_messages(replies, pairs[i][1]);
+    REQUIRE(may_skip ? answered <= asked : answered == asked);
+  }
+}
+
 /* Ends any COPY and any batch, as a client that wants its connection back would. */
 static void wind_down(mock_link_t *link) {
   mock_link_settle(link);
@@ -129,6 +151,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char last = check_framing(link, SIDE_CLIENT);
     if (!play.has_odd_messages && !link->server.has_closed) {
       REQUIRE(!link->has_failed);
+      check_replies(link);
       REQUIRE(last == 'Z' && !session_is_holding(link->session));
       REQUIRE(session_is_idle(link->session) == (link->server.status == 'I'));
     }

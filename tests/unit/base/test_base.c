@@ -26,7 +26,7 @@ TEST(pool_copies_end_in_a_nul) {
 }
 
 TEST(pool_escapes_from_a_request_past_its_limit) {
-  jmp_buf escape;
+  static jmp_buf escape;
   pool.escape = &escape;
   if (setjmp(escape) == 0) {
     pool_alloc(&pool, (size_t)4 << 30);

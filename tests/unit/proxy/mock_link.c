@@ -43,6 +43,7 @@ void mock_link_close(mock_link_t *link) {
   mock_server_free(&link->server);
   buf_free(&link->sent[SIDE_CLIENT]);
   buf_free(&link->sent[SIDE_SERVER]);
+  buf_free(&link->requests);
   *link = (mock_link_t){0};
 }
 
@@ -63,6 +64,7 @@ void mock_link_feed(mock_link_t *link, side_t from, span_t bytes) {
 void mock_link_request(mock_link_t *link, span_t line) {
   buf_t message = {0};
   mock_put_request(&message, line);
+  buf_append(&link->requests, buf_span(&message));
   mock_link_feed(link, SIDE_CLIENT, buf_span(&message));
   buf_free(&message);
 }

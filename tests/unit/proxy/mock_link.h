@@ -11,7 +11,8 @@ typedef struct {
   size_t piece; /* the session is fed this many bytes at a time; 0 for all at once */
   mock_server_t server;
   session_t *session;
-  buf_t sent[2]; /* all that the session has sent to each side */
+  buf_t sent[2];  /* all that the session has sent to each side */
+  buf_t requests; /* all that mock_link_request has fed it */
   bool has_work, has_failed;
   size_t reports[MERGE_REFUSED + 1];
 } mock_link_t;

@@ -52,7 +52,7 @@ TEST(ordinary_traffic_passes_untouched_however_it_is_cut) {
                                   "CSp",
                                   "S",
                                   "QCOPY t",
-                                  "d" MERGE,
+                                  ("d" MERGE),
                                   "c"};
   mock_server_t direct = {.status = 'I'};
   buf_t bytes = {0};
