@@ -44,7 +44,7 @@ void pool_free(pool_t *pool);
                               &(vector).capacity, (vector).count + 1),                             \
    (vector).items[(vector).count] = (__VA_ARGS__), (void)(vector).count++)
 #define VECTOR_EACH(item, vector)                                                                  \
-  for (__typeof__(*(vector).items) *item = (vector).items;                                         \
+  for (__typeof__(*(vector).items) *(item) = (vector).items;                                       \
        (item) && (item) < (vector).items + (vector).count; (item)++)
 
 #endif
