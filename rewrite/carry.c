@@ -110,7 +110,13 @@ static void carry_column(planner_t *planner, const mention_t *mention, int relat
   if (mention->kind == MENTION_BARE && relation == RELATION_OF_TARGET)
     carried = (carried_t){.origin_sql = format(planner, "%t.%V", mention->range)};
   span_t what = mention->has_path ? range_text(planner->tokens, mention->range) : mention->column;
-  rename_mention(planner, mention, relation, carry_flat(planner, relation, what, carried));
+  span_t flat = carry_flat(planner, relation, what, carried);
+  /* CASE, a cast and others pass a column's name on to the result, and so does a subquery. */
+  bool may_name_result = mention->range.from >= planner->merge->returning.from &&
+                         !range_is_empty(planner->merge->returning) && !mention->label_end;
+  rename_mention(planner, mention, relation,
+                 may_name_result ? format(planner, "(SELECT %S AS %I)", flat, mention->column)
+                                 : flat);
 }
 
 static span_t carry_row(planner_t *planner, int relation, range_t origin) {
@@ -125,14 +131,42 @@ static void put_member(planner_t *planner, sql_t *list, const mention_t *star, s
     sql_put(list, format(planner, " AS %I", name));
 }
 
+/* Which relation the next column of this name belongs to, where a join has several. */
+static int next_owner(planner_t *planner, map_t *last_owners, span_t name) {
+  if (source_count_columns(planner, name) == 1 || planner->merge->sources.count == 1)
+    return RELATION_UNKNOWN;
+  int *owner = map_get(last_owners, name);
+  if (!owner) {
+    size_t owners = 0;
+    for (size_t i = 0; i < planner->merge->sources.count; i++)
+      owners += source_relation_has(planner, (int)i, name);
+    /* USING has merged some of them. */
+    if (owners != source_count_columns(planner, name))
+      planner_refuse(planner, "List the columns.",
+                     "MERGE cannot tell the source's columns \"%.*s\" apart for *",
+                     SPAN_ARGS(name));
+    owner = POOL_NEW(planner->pool, int, 1);
+    *owner = -1;
+    map_put(last_owners, planner->pool, name, owner);
+  }
+  do
+    ++*owner;
+  while (!source_relation_has(planner, *owner, name));
+  return *owner;
+}
+
 static void carry_star(planner_t *planner, const mention_t *star, const table_t *table) {
   sql_t list = {.pool = planner->pool};
   int relation = star->relation;
   if (relation != RELATION_OF_TARGET) {
     const cells_t *names = relation == RELATION_UNKNOWN ? &planner->source_columns.list
                                                         : &planner->star_columns[relation];
-    VECTOR_EACH (name, *names)
-      put_member(planner, &list, star, carry_source_column(planner, relation, *name), *name);
+    map_t last_owners = {0};
+    VECTOR_EACH (name, *names) {
+      int owner =
+          relation == RELATION_UNKNOWN ? next_owner(planner, &last_owners, *name) : relation;
+      put_member(planner, &list, star, carry_source_column(planner, owner, *name), *name);
+    }
   }
   if (relation >= RELATION_OF_TARGET && table) {
     VECTOR_EACH (column, table->columns)

@@ -9,6 +9,8 @@
 #include "rewrite/warehouse/append_only.h"
 #include "rewrite/warehouse/warehouse.h"
 
+enum { MAX_MERGES = 100 };
+
 static bool ask_for_banner(planner_t *planner) {
   asking_t asking;
   cells_t cells;
@@ -139,30 +141,40 @@ static bool goes_as_it_is(planner_t *planner) {
   return true;
 }
 
-static bool is_named_in(const planner_t *planner, span_t name, range_t range) {
-  for (uint32_t at = range.from; at < range.to; at++)
-    if (token_is_name(planner->tokens, at) &&
-        TOKEN_IN(planner->tokens, at - 1, "from", "join", "table", "using", "only", ",") &&
-        !TOKEN_IN(planner->tokens, at + 1, ".", "(") &&
-        span_equal(token_name(planner->tokens, planner->pool, at), name))
-      return true;
-  return false;
+/* From each name to the last token where it may stand for a relation. */
+static map_t find_last_uses(planner_t *planner) {
+  const tokens_t *tokens = planner->tokens;
+  map_t last_uses = {0};
+  for (uint32_t at = planner->outline->main.to; at-- > 0;) {
+    if (!token_is_name(tokens, at) ||
+        !TOKEN_IN(tokens, at - 1, "from", "join", "table", "using", "only", ",") ||
+        TOKEN_IN(tokens, at + 1, ".", "(") ||
+        (token_is(tokens, at + 1, "as") && !token_is_name(tokens, at + 2)))
+      continue;
+    span_t name = token_name(tokens, planner->pool, at);
+    if (!map_get(&last_uses, name))
+      map_put(&last_uses, planner->pool, name, &tokens->list.items[at]);
+  }
+  return last_uses;
 }
 
 /* What holds for a MERGE inside WITH would be lost once it is taken apart. */
 static void check_with_list(planner_t *planner) {
   const outline_t *outline = planner->outline;
-  uint32_t end = outline->main.to;
+  map_t last_uses = {0};
+  uint32_t end = 0; /* of the nearest MERGE from here on */
   for (size_t i = outline->with.count; i-- > 0;) {
     const with_query_t *query = &outline->with.items[i];
-    if (query->merge)
-      end = query->all.to;
-    range_t later = {end, outline->main.to};
-    if (query->merge && range_is_empty(query->merge->returning) &&
-        is_named_in(planner, query->name, later))
+    if (query->merge && end == 0)
+      last_uses = find_last_uses(planner);
+    end = query->merge ? query->all.to : end;
+    const token_t *use = map_get(&last_uses, query->name);
+    if (!use || use < planner->tokens->list.items + end)
+      continue;
+    if (query->merge && range_is_empty(query->merge->returning))
       planner_refuse(planner, NULL, "WITH query \"%.*s\" does not have a RETURNING clause",
                      SPAN_ARGS(query->name));
-    if (query->is_hoisted && is_named_in(planner, query->name, later))
+    if (query->is_hoisted)
       planner_refuse(planner, "Give it a name that the rest of the statement does not use.",
                      "the WITH query \"%.*s\" of an inner MERGE would hide another relation",
                      SPAN_ARGS(query->name));
@@ -208,6 +220,12 @@ static void plan_for_postgres(planner_t *planner) {
 }
 
 static void plan_merge(planner_t *planner) {
+  size_t merges = 0;
+  for (size_t i = 0; i <= planner->outline->with.count; i++)
+    merges += merge_at(planner->outline, i) != NULL;
+  if (merges > MAX_MERGES)
+    planner_fail(planner, PROGRAM_LIMIT_EXCEEDED, NO_OFFSET, NULL,
+                 "one statement holds more than %d MERGEs", MAX_MERGES);
   learn_facts(planner);
   if (goes_as_it_is(planner)) {
     planner_add_step(planner, REPLY_RELAY, NULL)->takes_parameters = true;

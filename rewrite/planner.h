@@ -48,6 +48,7 @@ struct planner {
   /* Output: see print.h. */
   sql_t *out;
   int indent;
+  size_t printed;      /* bytes of the client's text, counting each copy */
   struct edit **edits; /* by token; NULL while there is none */
   bool is_verbatim;    /* printing in the MERGE's own scope, so no mention is renamed */
   bool sees_target;    /* printing where the target is in scope, so its columns are not renamed */

@@ -42,11 +42,23 @@ static bool is_absent_parameter(const planner_t *planner, uint32_t at) {
          (planner->outline->wrapper == WRAPPER_PREPARE || !planner_knows_parameter(planner, at));
 }
 
+/* A plan repeats some parts for each clause, so a long part and many clauses would multiply. */
+static void count_printed(planner_t *planner, size_t len) {
+  enum { MOST_COPIES = 16, ALLOWANCE = 32 * 1024 * 1024 };
+  const statement_t *statement = planner->request->statement;
+  planner->printed += len;
+  if (planner->printed > MOST_COPIES * (statement->end - statement->start) + ALLOWANCE)
+    planner_fail(planner, PROGRAM_LIMIT_EXCEEDED, NO_OFFSET,
+                 "Use fewer WHEN clauses, or a shorter source or ON.",
+                 "MERGE is too large once it is rewritten");
+}
+
 static void put_range(planner_t *planner, range_t range) {
   if (range_is_empty(range))
     return;
   const token_t *list = planner->tokens->list.items;
   span_t text = planner->tokens->text;
+  count_printed(planner, range_text(planner->tokens, range).len);
   size_t done = list[range.from].start;
   for (uint32_t at = range.from; (planner->edits || planner->is_asking) && at < range.to; at++) {
     edit_t absent = {.range = range_of(at), .print = put_absent_parameter};

@@ -7,6 +7,8 @@ enum {
   ARMS_PER_GROUP = 200,
   /* A server that does take VALUES keeps a list longer than this: a UNION plans far more slowly. */
   MOST_ROWS_RESPELT_BY_CHOICE = 200,
+  /* IS DISTINCT FROM stays as it is if an operand has more tokens. */
+  LONGEST_OPERAND = 500,
 };
 
 const char *respell_text_type(const planner_t *planner) {
@@ -205,21 +207,23 @@ static bool is_call_of_keyword(const tokens_t *tokens, uint32_t at) {
 }
 
 static uint32_t operand_end(const tokens_t *tokens, uint32_t at) {
-  uint32_t count = (uint32_t)tokens->list.count;
-  while (at < count) {
+  uint32_t limit = at + LONGEST_OPERAND < tokens->list.count ? at + LONGEST_OPERAND
+                                                             : (uint32_t)tokens->list.count;
+  while (at < limit) {
     if (token_is(tokens, at, "case"))
-      at = EXPRESSION_FIND(tokens, ((range_t){at + 1, count}), "end");
+      at = EXPRESSION_FIND(tokens, ((range_t){at + 1, limit}), "end");
     else if (bounds_operand(tokens, at) && !TOKEN_IN(tokens, at, "(", "[") &&
              !is_call_of_keyword(tokens, at))
       return at;
     at = token_skip(tokens, at);
   }
-  return count;
+  return at < tokens->list.count ? at : (uint32_t)tokens->list.count;
 }
 
 static uint32_t operand_start(const planner_t *planner, uint32_t at) {
   const tokens_t *tokens = planner->tokens;
-  for (size_t open_cases = 0; at > 0; at--) {
+  uint32_t limit = at > LONGEST_OPERAND ? at - LONGEST_OPERAND : 0;
+  for (size_t open_cases = 0; at > limit; at--) {
     uint32_t before = at - 1;
     if (TOKEN_IN(tokens, before, ")", "]"))
       at = tokens->list.items[before].partner + 1;
@@ -289,7 +293,8 @@ static void respell_distinct(planner_t *planner, uint32_t is) {
   uint32_t before = edit.range.from - 1;
   bool follows_comparison =
       token_is(tokens, before, "=") && !TOKEN_IN(tokens, before - 2, "set", ",");
-  if (edit.range.from == is || edit.range.to == distinct + 2 || follows_comparison ||
+  if (edit.range.to - edit.range.from >= LONGEST_OPERAND || edit.range.from == is ||
+      edit.range.to == distinct + 2 || follows_comparison ||
       TOKEN_IN(tokens, before, "is", "from") || token_is(tokens, before - 1, "is") ||
       RANGE_HAS(tokens, edit.range, "between"))
     return;
@@ -308,6 +313,8 @@ static void respell_merge(const respeller_t *respeller, const merge_t *merge) {
   const tokens_t *tokens = planner->tokens;
   respell_from(planner, merge->source);
   respell_outputs(respeller, merge->returning, true);
+  ranges_t items = range_split(tokens, planner->pool, merge->returning);
+  size_t item = 0;
   for (uint32_t at = merge->all.from; at < merge->all.to; at++) {
     if (!token_is(tokens, at, "merge_action") || !token_is(tokens, at + 1, "(") ||
         !token_is(tokens, at + 2, ")"))
@@ -315,9 +322,9 @@ static void respell_merge(const respeller_t *respeller, const merge_t *merge) {
     if (at < merge->returning.from || at >= merge->returning.to)
       planner_fail(planner, SYNTAX_ERROR, token_offset(tokens, at), NULL,
                    "MERGE_ACTION() can only be used in the RETURNING list of a MERGE command");
-    bool is_item = TOKEN_IN(tokens, at - 1, "returning", ",") &&
-                   (at + 3 == merge->all.to || token_is(tokens, at + 3, ",")) &&
-                   RANGE_FIND(tokens, ((range_t){at, merge->all.to}), ")") == merge->all.to;
+    while (items.items[item].to <= at)
+      item++;
+    bool is_item = items.items[item].from == at && items.items[item].to == at + 3;
     edit_add(planner, (edit_t){.range = {at, at + 3}, .print = put_action, .pivot = is_item});
   }
 }

@@ -13,8 +13,11 @@ static uint64_t find_stars(const planner_t *planner, bool *has_any) {
       if (mention->kind != MENTION_COLUMNS || mention->relation == RELATION_OF_TARGET)
         continue;
       *has_any = true;
-      if (mention->relation != RELATION_UNKNOWN && planner->merge->sources.count > 1)
-        stars |= (uint64_t)1 << mention->relation;
+      const relations_t *sources = &planner->merge->sources;
+      for (size_t i = 0; sources->count > 1 && i < sources->count; i++)
+        if (mention->relation == (int)i ||
+            (mention->relation == RELATION_UNKNOWN && sources->items[i].name.len > 0))
+          stars |= (uint64_t)1 << i;
     }
   return stars;
 }
@@ -85,6 +88,13 @@ bool source_describe(planner_t *planner, freshness_t freshness) {
 size_t source_count_columns(const planner_t *planner, span_t name) {
   const size_t *count = map_get(&planner->source_columns.counts, name);
   return count ? *count : 0;
+}
+
+bool source_relation_has(const planner_t *planner, int relation, span_t name) {
+  VECTOR_EACH (column, planner->star_columns[relation])
+    if (span_equal(*column, name))
+      return true;
+  return false;
 }
 
 bool source_is_closed(const planner_t *planner) {

@@ -11,6 +11,9 @@ bool source_describe(planner_t *planner, freshness_t freshness);
 /* How many of the source's columns have this name. */
 size_t source_count_columns(const planner_t *planner, span_t name);
 
+/* Assumes that a star covers the relation. */
+bool source_relation_has(const planner_t *planner, int relation, span_t name);
+
 /* Whether a star stands for the source's columns anywhere. */
 bool source_has_star(const planner_t *planner);
 

@@ -39,10 +39,14 @@ table_t table_named(planner_t *planner, range_t name) {
   table_t table = {.written = name, .name = token_name(tokens, planner->pool, name.to - 1)};
   if (name.to > name.from + 1)
     table.schema = token_name(tokens, planner->pool, name.to - 3);
-  /* Without the comments and spaces that may stand between its parts. */
+  /* As a cast to regclass reads it: with no comments, no U&"", and folded if the server would. */
   sql_t text = {.pool = planner->pool};
-  for (uint32_t at = name.from; at < name.to; at++)
-    sql_put(&text, token_text(tokens, at));
+  for (uint32_t at = name.from; at < name.to; at++) {
+    if (span_contains(token_text(tokens, at), "\""))
+      sql_put_name(&text, token_name(tokens, planner->pool, at));
+    else
+      sql_put(&text, token_text(tokens, at));
+  }
   table.sql_name = sql_span(&text);
   return table;
 }

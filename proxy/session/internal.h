@@ -13,6 +13,8 @@
 
 typedef struct job job_t;
 
+enum { MOST_REMEMBERED = 32 }; /* answers */
+
 /* After an error in the extended protocol, messages are discarded up to the client's Sync. */
 typedef enum {
   SKIP_NONE,

@@ -85,6 +85,7 @@ static void take_stock(session_t *session, job_t *job) {
   if (job->needs_recall || (!job->has_asked && job->epoch != session->epoch))
     recall(session, job);
   job->needs_recall = false;
+
   job->server = session->server;
   job->status = session->status;
   job->is_settled = session_is_settled(session);

@@ -194,6 +194,7 @@ static bool add_merge(composer_t *composer, const statement_t *statement) {
     return false;
   const plan_t *plan = &job->planned->plan;
   job->query.has_changed_text |= plan->kind != PLAN_AS_IS;
+  answers_trim(&job->answers, MOST_REMEMBERED);
   if (plan->kind == PLAN_AS_IS)
     add_client_statement(job, statement, (handling_t){0});
   else if (!add_steps(composer))

@@ -6,7 +6,7 @@
 #include "rewrite/version.h"
 
 enum {
-  MOST_REMEMBERED = 32,
+
   /* A longer message passes unread, or is hidden unread. */
   LONGEST_READ = 64 * 1024 * 1024,
   FIELD_FIXED_BYTES = 18,

@@ -125,7 +125,8 @@ static void put_source(const warehouse_t *warehouse) {
   bool is_first_item = true;
   put(planner, "SELECT ");
   carry_put_origins(planner, planner->source_carry, NULL, &is_first_item);
-  put(planner, is_first_item ? "1 AS @nothing FROM %V" : " FROM %V", planner->merge->source);
+  put(planner, is_first_item ? "1 AS @nothing%S FROM %V" : "%S FROM %V", warehouse->source_terms,
+      planner->merge->source);
 }
 
 static void add_source_stage(warehouse_t *warehouse) {
@@ -240,10 +241,12 @@ static void put_joined_pairs(const warehouse_t *warehouse) {
   put_target_columns(warehouse, true);
   put(planner, "\nFROM ");
   put_source_rows(warehouse, keeps_target);
-  put(planner,
-      marks_target ? "\n%s (%T CROSS JOIN (SELECT 1 AS @has_target) AS @t) ON (%R)"
-                   : "\n%s %T ON (%R)",
-      joins[keeps_source][keeps_target], planner->merge->on);
+  put(planner, "\n%s ", joins[keeps_source][keeps_target]);
+  if (warehouse->target_terms.len > 0)
+    put(planner, "(SELECT *, 1 AS @has_target%S FROM %T) AS %t", warehouse->target_terms);
+  else
+    put(planner, marks_target ? "(%T CROSS JOIN (SELECT 1 AS @has_target) AS @t)" : "%T");
+  put(planner, " ON (%R)", planner->merge->on);
 }
 
 static bool can_tell_unchanged(const warehouse_t *warehouse, const clause_t *clause) {
@@ -313,10 +316,9 @@ static void put_slots(const warehouse_t *warehouse, const stage_t *stage, bool *
 
 /* Without OFFSET 0 the server may copy an expression to each place that uses it. That is only slow,
  * unless the expression is volatile; and on Redshift the fence itself is slow. */
-static const char *fence(const warehouse_t *warehouse) {
-  const planner_t *planner = warehouse->planner;
-  range_t all = {0, (uint32_t)planner->tokens->list.count};
-  return !planner_is_on_redshift(planner) || clauses_is_volatile(planner, all) ? " OFFSET 0" : "";
+static bool needs_fence(const planner_t *planner) {
+  return !planner_is_on_redshift(planner) ||
+         clauses_is_volatile(planner, (range_t){0, (uint32_t)planner->tokens->list.count});
 }
 
 static void put_straight_from_join(warehouse_t *warehouse, const stage_t *stage) {
@@ -349,7 +351,7 @@ static void put_old_value(const warehouse_t *warehouse, const identity_t *identi
   put(planner, is_open ? " ELSE %S END" : "%S", identity->carried);
 }
 
-static void add_filling(warehouse_t *warehouse, const stage_t *stage) {
+static void add_filling(warehouse_t *warehouse, const stage_t *stage, bool is_fenced) {
   planner_t *planner = warehouse->planner;
   bool is_first_item = !is_first(warehouse, stage);
   planner_add_step(planner, REPLY_HIDDEN,
@@ -379,7 +381,7 @@ static void add_filling(warehouse_t *warehouse, const stage_t *stage) {
     put_unjoined_pairs(warehouse);
   else
     put_joined_pairs(warehouse);
-  put(planner, "\n) AS @pairs%s\n) AS @judged\nWHERE @verdict ", fence(warehouse));
+  put(planner, "\n) AS @pairs%s\n) AS @judged\nWHERE @verdict ", is_fenced ? " OFFSET 0" : "");
   if (warehouse->stages.count == 1)
     put(planner, "<> %d", VERDICT_NONE);
   else if (stage->clauses.count > 0)
@@ -400,12 +402,14 @@ static void carry_compared_columns(warehouse_t *warehouse) {
 }
 
 void stage_add_steps(warehouse_t *warehouse) {
+  bool is_fenced = needs_fence(warehouse->planner);
+  correlated_lift_terms(warehouse);
   carry_compared_columns(warehouse);
   if (warehouse->stages.count > 1)
     add_source_stage(warehouse);
   for (size_t i = 0; i < warehouse->stages.count; i++) {
     add_creation(warehouse, warehouse->stages.items[i], i);
-    add_filling(warehouse, warehouse->stages.items[i]);
+    add_filling(warehouse, warehouse->stages.items[i], is_fenced);
   }
 }
 

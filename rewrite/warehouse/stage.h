@@ -64,8 +64,9 @@ typedef struct {
   map_t match_keys;          /* all such columns, to the other side of the equality */
   VECTOR(stage_t *) stages;  /* the first holds the identity; only a very wide MERGE has more */
   VECTOR(outcome_t) outcomes;
-  span_t source_stage;    /* empty unless there are several stages, which must read the same rows */
-  cells_t present_stages; /* kept by earlier plans */
+  span_t source_stage; /* empty unless there are several stages, which must read the same rows */
+  span_t source_terms, target_terms; /* items for their select lists, each after a comma */
+  cells_t present_stages;            /* kept by earlier plans */
   cells_t used_stages;
 } warehouse_t;
 
@@ -90,6 +91,9 @@ bool stage_has_rows_of(const warehouse_t *warehouse, match_t match);
 bool stage_has_target_rows(const warehouse_t *warehouse);
 void stage_add_steps(warehouse_t *warehouse);
 void stage_add_cleanup(warehouse_t *warehouse);
+
+/* correlated.c */
+void correlated_lift_terms(warehouse_t *warehouse);
 
 /* apply.c */
 void apply_add_steps(warehouse_t *warehouse);
