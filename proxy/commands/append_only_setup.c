@@ -227,11 +227,13 @@ static void refuse_if_found(const setup_t *setup, const char *query, const char 
 /* Compacting by one view's key would delete the rows of another. */
 static void refuse_shared_log(const setup_t *setup) {
   upkeep_t *upkeep = setup->upkeep;
+  /* A definition doubles any quote in the name. */
+  const char *name_start = upkeep_text(upkeep, "%.*s", SPAN_ARGS(span_until(setup->log.name, '"')));
   cells_t cells = upkeep_query(upkeep, "SELECT schemaname, viewname, definition FROM pg_views"
                                        " WHERE definition LIKE '%" APPEND_ONLY_MARK "%'");
   for (size_t at = 0; at + 3 <= cells.count; at += 3) {
     stored_t other = {cells.items[at], cells.items[at + 1], TABLE_VIEW, cells.items[at + 2]};
-    if (!span_contains(other.view_sql, pool_copy(&upkeep->attempt.pool, setup->log.name).base))
+    if (!span_contains(other.view_sql, name_start))
       continue;
     append_only_t layout = append_only_read(&upkeep->attempt, &upkeep->rules, other.view_sql);
     stored_t log = upkeep_find(upkeep, layout.schema, layout.name);

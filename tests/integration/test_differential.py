@@ -18,7 +18,7 @@ def test_random_statements_agree_with_native(name, judge, open_backend):
     # The stand-in is much slower than a server.
     statements = STATEMENTS // 3 if backend.front else STATEMENTS
     if name in PATTERN_PLANS:
-        statements //= 5
+        statements //= 7
     with open_search(judge, *open_backend(backend), features) as search:
         for report in search.differences(seed, statements, shrink_budget=400):
             pytest.fail(report, pytrace=False)

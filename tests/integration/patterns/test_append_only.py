@@ -1,4 +1,5 @@
 """MERGE into an append-only view, and compaction."""
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -115,7 +116,8 @@ def test_writers_on_two_proxies_lose_nothing_beside_compactions(backend, new_dat
     def write(number):
         with proxies[number % 2].connect() as client:
             for _ in range(rounds):
-                client.execute(ADD.format(f"0 AS k UNION ALL SELECT {number}"))
+                with client.transaction() if number > 2 else contextlib.nullcontext():
+                    client.execute(ADD.format(f"0 AS k UNION ALL SELECT {number}"))
                 client.execute(REMOVE.format(number))
 
     with ThreadPoolExecutor(4) as pool:

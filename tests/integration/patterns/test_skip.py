@@ -190,3 +190,12 @@ def test_a_snapshot_with_three_percent_changed_writes_only_those_rows(plan, data
     assert tag == f"MERGE {rows}"
     assert written == [key for key in range(1, rows + 1) if key % 100 < 3]
     assert database.sql("(TABLE s EXCEPT TABLE t) UNION ALL (TABLE t EXCEPT TABLE s)") == []
+
+
+@pytest.mark.parametrize("key", ["", "ALTER TABLE t ADD PRIMARY KEY (k)"], ids=["keyless", "keyed"])
+def test_a_skipped_row_is_not_locked(key, database, proxy):
+    make_two_rows(database)
+    database.sql(key)
+    with proxy.connect() as client, client.transaction():
+        client.execute(SKIP + SYNC)
+        assert database.sql("SELECT k FROM t FOR UPDATE SKIP LOCKED") == [(1,)]
