@@ -312,10 +312,16 @@ static void give_own_scope(planner_t *planner, const part_t *part, const table_t
   map_t listed = {0};
   VECTOR_EACH (mention, part->mentions) {
     span_t name = mention->column;
-    const carried_t *rival = map_get(&planner->source_carry->by_name, name);
+    carried_t *rival = map_get(&planner->source_carry->by_name, name);
     if (mention->kind != MENTION_BARE || !mention->is_in_subquery || !rival ||
         !(rival->scopes & BIT(NOT_MATCHED)) || !table_column(table, name) || map_get(&listed, name))
       continue;
+    /* Redshift cannot correlate across two levels. The name then works only as the subquery's own.
+     */
+    if (planner_is_on_redshift(planner)) {
+      rival->is_contested = true;
+      continue;
+    }
     if (part->assignment && part->assignment->kind == VALUE_IN_ROW)
       planner_refuse(planner, "Qualify it.", "MERGE cannot tell whose column \"%.*s\" is here",
                      SPAN_ARGS(name));

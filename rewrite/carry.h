@@ -14,6 +14,7 @@ typedef struct {
   span_t origin_sql; /* a reference to it */
   bool is_row;       /* the origin is a star that stands for one value */
   unsigned scopes;   /* if it is here for a bare name in a subquery: a bit for each match_t */
+  bool is_contested; /* clauses disagree on whose it is, so none of them sees it */
 } carried_t;
 
 typedef struct carry {

@@ -273,11 +273,18 @@ static void put_distinct_as_case(planner_t *planner, const edit_t *edit) {
  * where the server would take the original. */
 static bool is_safe_operand(const planner_t *planner, range_t operand) {
   const tokens_t *tokens = planner->tokens;
-  if (RANGE_HAS(tokens, operand, "distinct", "random") || expression_is_star(tokens, operand))
+  if (RANGE_HAS(tokens, operand, "random") || expression_is_star(tokens, operand))
     return false;
   return planner_is_on_redshift(planner) ||
          (expression_is_repeatable(tokens, operand) &&
           !(operand.to == operand.from + 1 && token_is_name(tokens, operand.from)));
+}
+
+/* The AND of a BETWEEN bounds no operand. */
+static bool is_in_between(const planner_t *planner, range_t range) {
+  if (token_is(planner->tokens, range.from - 1, "and"))
+    range.from = operand_start(planner, range.from - 1);
+  return EXPRESSION_FIND(planner->tokens, range, "between") != range.to;
 }
 
 static void respell_distinct(planner_t *planner, uint32_t is) {
@@ -296,7 +303,7 @@ static void respell_distinct(planner_t *planner, uint32_t is) {
   if (edit.range.to - edit.range.from >= LONGEST_OPERAND || edit.range.from == is ||
       edit.range.to == distinct + 2 || follows_comparison ||
       TOKEN_IN(tokens, before, "is", "from") || token_is(tokens, before - 1, "is") ||
-      RANGE_HAS(tokens, edit.range, "between"))
+      is_in_between(planner, edit.range))
     return;
   ranges_t left;
   ranges_t right;

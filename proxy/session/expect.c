@@ -30,6 +30,10 @@ static expectation_t *at(const expectations_t *queue, uint32_t index) {
   return &queue->items[(queue->first + index) & (queue->capacity - 1)];
 }
 
+expectation_t *expect_last(const expectations_t *queue) {
+  return at(queue, queue->count - 1);
+}
+
 static bool grow(expectations_t *queue) {
   uint32_t capacity = queue->capacity ? 2 * queue->capacity : FIRST_CAPACITY;
   expectation_t *items = capacity > queue->capacity ? calloc(capacity, sizeof *items) : NULL;

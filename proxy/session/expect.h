@@ -75,6 +75,9 @@ static inline const expectation_t *expect_head(const expectations_t *queue) {
   return queue->count > 0 ? &queue->items[queue->first] : &none;
 }
 
+/* Assumes that there is one. */
+expectation_t *expect_last(const expectations_t *queue);
+
 /* Drops the head, and any markers behind it. */
 void expect_pop(expectations_t *queue, registry_t *registry, bool has_happened);
 

@@ -197,6 +197,9 @@ static void send_bind(session_t *session, prepared_t *prepared, span_t body) {
     wire_put_u16(&out, 0);
   wire_end(&out, mark);
   send_to_server(session, &out);
+  handling.is_own = session->retry.hides_bind;
+  session->retry.hides_bind = false;
+  session->retry.has_met_merge = !session->job;
   send_expect(session, EXPECT_BIND, &handling);
   prepared->has_been_bound = session->batch.is_open = true;
 }

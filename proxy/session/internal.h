@@ -30,6 +30,15 @@ typedef struct {
   bool has_moved_block; /* by BEGIN or COMMIT, so that `status` may be out of date */
 } batch_t;
 
+/* The client's messages for one MERGE in a transaction of its own: see retry.c. */
+typedef struct {
+  buf_t messages;
+  uint32_t acknowledged; /* how many of them have been answered */
+  bool has_execute, is_complete;
+  bool has_met_merge; /* in the message in hand */
+  bool is_under_way, hides_bind;
+} retry_t;
+
 struct session {
   const session_hooks_t *hooks;
   void *owner;
@@ -40,6 +49,8 @@ struct session {
   expectations_t expected;
   registry_t registry;
   job_t *job; /* while there is one, the client's later messages wait */
+
+  retry_t retry;
 
   batch_t batch;
   skipping_t skipping;
@@ -105,6 +116,12 @@ void replies_report(session_t *session, const handling_t *handling, merge_outcom
 /* errors.c. Passes on an ErrorResponse or a NoticeResponse in the terms of the client's own text,
  * and reports the MERGE that an error ends. `handling` may be NULL. */
 fate_t errors_translate(session_t *session, const message_t *message, const handling_t *handling);
+
+/* retry.c */
+void retry_record(session_t *session, const message_t *message, bool starts_batch);
+void retry_forget(session_t *session);
+/* Returns true if the error is to be hidden, because the MERGE will be tried again. */
+bool retry_instead_of(session_t *session, span_t error, const handling_t *handling);
 
 /* send.c. Each copies its `handling`, which may be NULL, and takes over its change and answer. */
 #define OWN_NAME "mergeproxy_step"

@@ -14,6 +14,9 @@ static const sql_error_t too_long = {PROGRAM_LIMIT_EXCEEDED,
 static void recall(session_t *session, job_t *job) {
   answers_trim(&job->answers, 0);
   job->epoch = session->epoch;
+  /* A long statement cannot be tried again, and one more round trip is nothing to it. */
+  if (job->request->script.text.len > LARGEST_ON_LOOP && !job->prepared && !job->query.has_sent)
+    return;
   job->is_out_of_memory |= !answers_add_all(&job->answers, &session->memory);
 }
 
@@ -23,6 +26,7 @@ job_t *job_new(session_t *session, const job_kind_t *kind, request_t *request) {
     session_fail_for_memory(session);
     return NULL;
   }
+  session->retry.has_met_merge = true;
   job->kind = kind;
   job->request = request_share(request);
   job->started = session->hooks->now();

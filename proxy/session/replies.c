@@ -87,6 +87,7 @@ static void keep_answer(session_t *session, const handling_t *handling) {
 /* The head has had all of its replies. */
 static void fulfil(session_t *session) {
   const handling_t *handling = handling_of(session);
+  session->retry.acknowledged += !handling || !handling->is_own;
   if (handling && handling->answer)
     keep_answer(session, handling);
   if (handling && handling->subject && handling->digest)
@@ -244,6 +245,7 @@ static fate_t take_error(session_t *session, const message_t *message) {
   bool is_hushed = handling && !is_fatal &&
                    (handling->is_chore || (handling->seeks_syntax_error &&
                                            !span_is(wire_error_field(body, 'C'), SYNTAX_ERROR)));
+  is_hushed |= retry_instead_of(session, body, handling);
   fate_t fate = is_hushed ? MESSAGE_DROP : errors_translate(session, message, handling);
 
   session->has_leftovers |=
@@ -283,6 +285,8 @@ static fate_t take_ready(session_t *session, const message_t *message) {
       registry_close_portals(&session->registry, head->batch);
     fate = head->handling && head->handling->is_own ? MESSAGE_DROP : MESSAGE_PASS;
     fulfil(session);
+    if (fate == MESSAGE_PASS)
+      retry_forget(session);
   } else if (session->skipping == SKIP_BY_SERVER) {
     session->skipping = SKIP_NONE;
   }

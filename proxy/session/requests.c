@@ -110,6 +110,7 @@ static fate_t take_sql(session_t *session, const message_t *message) {
 
 static fate_t take_sync(session_t *session) {
   session->skipping = SKIP_NONE;
+  session->retry.hides_bind = false;
   send_expect(session, EXPECT_SYNC, NULL);
   session_end_batch(session);
   return MESSAGE_PASS;
@@ -122,7 +123,7 @@ static fate_t take_copy_end(session_t *session) {
   return MESSAGE_PASS;
 }
 
-static fate_t take(session_t *session, const message_t *message) {
+static fate_t dispatch(session_t *session, const message_t *message) {
   if (message->type == 'c' || message->type == 'f')
     return take_copy_end(session);
   if (session->is_copying_in || message->type == 'X')
@@ -156,6 +157,15 @@ static fate_t take(session_t *session, const message_t *message) {
   default:
     return MESSAGE_PASS;
   }
+}
+
+static fate_t take(session_t *session, const message_t *message) {
+  bool starts_batch =
+      session->status == 'I' && !session->batch.is_open && session->expected.count == 0;
+  fate_t fate = dispatch(session, message);
+  if (fate == MESSAGE_PASS || fate == MESSAGE_DROP)
+    retry_record(session, message, starts_batch);
+  return fate;
 }
 
 const stream_handler_t request_handler = {is_blocked, NULL, needs, take};

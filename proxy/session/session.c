@@ -45,6 +45,7 @@ void session_free(session_t *session) {
   expect_free(&session->expected, &session->registry);
   registry_free(&session->registry);
   answers_trim(&session->memory, 0);
+  retry_forget(session);
   buf_free(&session->kept_stages);
   buf_free(&session->from_client.held);
   buf_free(&session->from_server.held);

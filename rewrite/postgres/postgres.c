@@ -279,7 +279,7 @@ static bool needs_check(const planner_t *planner, const part_t *part) {
     bool is_joined =
         clauses_count(planner, MATCHED_CHANGES) > 0 && planner->target.kind != TABLE_VIEW;
     bool is_used = clauses_count(planner, (clause_filter_t){ANY_MATCH, ~BIT(ACTION_NOTHING)}) > 0;
-    return !never_matches && (!is_used || (!is_joined && has_bare_name(part)));
+    return !is_used || (!is_joined && has_bare_name(part));
   }
   if (part->clause &&
       (clauses_count(planner, (clause_filter_t){BIT(part->scope), ~BIT(ACTION_NOTHING)}) == 0 ||

@@ -163,7 +163,7 @@ static void put_source_rows(const warehouse_t *warehouse, bool is_marked) {
  * clause, a name that both sides have can only be the subquery's own. */
 static bool is_exposed(const carried_t *item, const carry_t *other, match_t one_sided) {
   const carried_t *rival = item->scopes ? map_get(&other->by_name, item->name) : NULL;
-  return !rival || ((item->scopes & BIT(one_sided)) &&
+  return !rival || (!item->is_contested && (item->scopes & BIT(one_sided)) &&
                     (one_sided == NOT_MATCHED || !(rival->scopes & BIT(NOT_MATCHED))));
 }
 
@@ -314,11 +314,20 @@ static void put_slots(const warehouse_t *warehouse, const stage_t *stage, bool *
   }
 }
 
-/* Without OFFSET 0 the server may copy an expression to each place that uses it. That is only slow,
- * unless the expression is volatile; and on Redshift the fence itself is slow. */
-static bool needs_fence(const planner_t *planner) {
-  return !planner_is_on_redshift(planner) ||
-         clauses_is_volatile(planner, (range_t){0, (uint32_t)planner->tokens->list.count});
+/* Without OFFSET 0 the server may evaluate an expression once for each use, or a condition on rows
+ * that an inner join then drops. On Redshift the fence is slow, so it stands only where that shows.
+ */
+static bool needs_fence(const warehouse_t *warehouse) {
+  const planner_t *planner = warehouse->planner;
+  if (!planner_is_on_redshift(planner) ||
+      clauses_is_volatile(planner, (range_t){0, (uint32_t)planner->tokens->list.count}))
+    return true;
+  bool is_inner_join = !stage_has_rows_of(warehouse, NOT_MATCHED) &&
+                       !stage_has_rows_of(warehouse, NOT_MATCHED_BY_SOURCE);
+  VECTOR_EACH (clause, planner->clauses)
+    if (is_inner_join && !expression_cannot_fail(planner->tokens, clause->condition))
+      return true;
+  return false;
 }
 
 static void put_straight_from_join(warehouse_t *warehouse, const stage_t *stage) {
@@ -402,7 +411,7 @@ static void carry_compared_columns(warehouse_t *warehouse) {
 }
 
 void stage_add_steps(warehouse_t *warehouse) {
-  bool is_fenced = needs_fence(warehouse->planner);
+  bool is_fenced = needs_fence(warehouse);
   correlated_lift_terms(warehouse);
   carry_compared_columns(warehouse);
   if (warehouse->stages.count > 1)

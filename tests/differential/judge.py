@@ -51,6 +51,9 @@ def excuse(judge, merge, sql, expected, got, deletes_first):
     cannot_join = got.sqlstate and "FULL JOIN is only supported" in got.replies[-1].message
     if cannot_join and expected.sqlstate and failed_cleanly(judge, merge, got):
         return "agreed: the judge cannot make that join either, and met another error first"
+    if got.sqlstate and "Redshift cannot run this correlated" in got.replies[-1].message:
+        if failed_cleanly(judge, merge, got):
+            return "refused: Redshift has no outer join on such a subquery"
     if got.sqlstate and not (got.sqlstate in merge.possible_errors
                              and failed_cleanly(judge, merge, got)):
         return None

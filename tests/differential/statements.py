@@ -53,7 +53,9 @@ class Merge:
         self.model = None
         self.returning = ""
         self._choose_target(choices.part())
-        may_remove = "remove_duplicates" in self.features and "view" not in self.target
+        # The model deletes and inserts, which would move a child table's row to its parent.
+        may_remove = ("remove_duplicates" in self.features and "view" not in self.target
+                      and world.shape != "inherited")
         if choices.chance(0.03) and may_remove:
             self._remove_duplicates(choices.part())
             return

@@ -18,6 +18,9 @@ TRIGGER = """CREATE FUNCTION mark() RETURNS trigger LANGUAGE plpgsql
              AS $$ BEGIN NEW.w := CASE TG_OP WHEN 'UPDATE' THEN 98 ELSE 99 END; RETURN NEW; END $$;
              CREATE TRIGGER mark BEFORE INSERT OR UPDATE ON t
              FOR EACH ROW EXECUTE PROCEDURE mark()"""
+STATEMENT_TRIGGER = """CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql
+                       AS $$ BEGIN UPDATE t SET w = w + 1; RETURN NULL; END $$;
+                       CREATE TRIGGER tally AFTER INSERT ON t EXECUTE PROCEDURE tally()"""
 
 # Each change, and the rows of t or the SQLSTATE after the next MERGE.
 CHANGES = {
@@ -36,6 +39,8 @@ CHANGES = {
     "ALTER TABLE t ADD PRIMARY KEY (k); CREATE TABLE child (k int REFERENCES t ON DELETE CASCADE);"
     "INSERT INTO s VALUES (1, 3)": "21000",
     "CREATE RULE ignored AS ON UPDATE TO t DO ALSO NOTIFY changed": "0A000",
+    "ALTER TABLE t RENAME TO base; CREATE VIEW t AS TABLE base": ["(1,2,1)", "(2,3,7)"],
+    STATEMENT_TRIGGER: ["(1,2,2)", "(2,3,8)"],
     "ALTER TABLE t DROP v": "42703",
     "DROP TABLE t": "42P01",
 }
