@@ -19,7 +19,6 @@ encoding_t encoding_named(span_t name) {
   return ENCODING_SINGLE_BYTE;
 }
 
-/* Counts only true continuation bytes, so that a broken character never swallows a quote. */
 static size_t utf8_width(span_t rest) {
   size_t width = 1;
   while (width < rest.len && width < 4 && (rest.base[width] & 0xC0) == 0x80)
@@ -53,7 +52,11 @@ size_t encoding_width(encoding_t encoding, span_t text, size_t at) {
     return 1;
   span_t rest = span_after(text, at);
   size_t width = multibyte_width(encoding, rest);
-  return width < rest.len ? width : rest.len;
+  /* No later byte is below '0' in any encoding, so a broken character never swallows a quote. */
+  for (size_t i = 1; i < width; i++)
+    if (i == rest.len || (unsigned char)rest.base[i] < '0')
+      return i;
+  return width;
 }
 
 size_t encoding_count(encoding_t encoding, span_t text) {

@@ -60,8 +60,7 @@ range_t expression_unwrap(const tokens_t *tokens, range_t range) {
 
 bool expression_is_untyped(const tokens_t *tokens, range_t range) {
   range = expression_unwrap(tokens, range);
-  bool is_alone =
-      range.to == range.from + 1 || TOKEN_IN(tokens, range.from + 1, "collate", "uescape");
+  bool is_alone = range.to == range.from + 1 || token_is(tokens, range.from + 1, "collate");
   if (range_is_empty(range) || !is_alone || range.to > range.from + 3)
     return false;
   if (token_kind(tokens, range.from) == TOKEN_STRING)

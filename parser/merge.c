@@ -321,13 +321,21 @@ static match_t read_match(reader_t *reader) {
   return NOT_MATCHED;
 }
 
+/* At its THEN; or, if that was left out, at the action. */
+static uint32_t find_condition_end(const reader_t *reader) {
+  range_t range = rest(reader);
+  range.to = EXPRESSION_FIND(reader->tokens, range, "then", "when");
+  if (token_is(reader->tokens, range.to, "then"))
+    return range.to;
+  return EXPRESSION_FIND(reader->tokens, range, "update", "delete", "insert", "do");
+}
+
 static clause_t read_clause(reader_t *reader) {
   clause_t clause = {.all.from = reader->at};
   expect(reader, "when");
   clause.match = read_match(reader);
   if (accept(reader, "and"))
-    clause.condition = read_expression_until(
-        reader, EXPRESSION_FIND(reader->tokens, rest(reader), "then", "when"));
+    clause.condition = read_expression_until(reader, find_condition_end(reader));
   expect(reader, "then");
 
   reader_t action = reader_of(reader, rest(reader));

@@ -141,6 +141,23 @@ static lexeme_t lex_quoted(cursor_t *cursor, size_t prefix, bool backslash_escap
                     .unterminated = !skip_quoted(cursor, backslash_escapes && !is_name)};
 }
 
+/* U&'...' or U&"...", with any UESCAPE 'c' after it. */
+static lexeme_t lex_unicode(cursor_t *cursor) {
+  enum { KEYWORD_LEN = sizeof "uescape" - 1 };
+  lexeme_t lexeme = lex_quoted(cursor, 2, false);
+  cursor_t ahead = *cursor;
+  while (is_space(peek(&ahead, 0)))
+    ahead.at++;
+  if (ahead.at + KEYWORD_LEN > ahead.text.len ||
+      !span_is_nocase(span_slice(ahead.text, ahead.at, ahead.at + KEYWORD_LEN), "uescape"))
+    return lexeme;
+  for (ahead.at += KEYWORD_LEN; is_space(peek(&ahead, 0));)
+    ahead.at++;
+  if (peek(&ahead, 0) == '\'' && peek(&ahead, 1) != '\0' && peek(&ahead, 2) == '\'')
+    cursor->at = ahead.at + 3;
+  return lexeme;
+}
+
 /* A word, or the letter that opens E'', N'', B'', X'', U&'' or U&"". */
 static lexeme_t lex_word(cursor_t *cursor) {
   char first = ascii_lower(peek(cursor, 0));
@@ -149,7 +166,7 @@ static lexeme_t lex_word(cursor_t *cursor) {
   if (peek(cursor, 1) == '\'' && (first == 'b' || first == 'x'))
     return lex_quoted(cursor, 1, false);
   if (first == 'u' && peek(cursor, 1) == '&' && (peek(cursor, 2) == '\'' || peek(cursor, 2) == '"'))
-    return lex_quoted(cursor, 2, false);
+    return lex_unicode(cursor);
   do
     step(cursor);
   while (is_letter(peek(cursor, 0)) || is_digit(peek(cursor, 0)) || peek(cursor, 0) == '$');

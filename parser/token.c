@@ -1,5 +1,7 @@
 #include "parser/token.h"
 
+#include <stdlib.h>
+
 enum { NAME_BYTES = 63, LONG_NAME_BYTES = 127, SHOWN_TOKEN_BYTES = 100, MAX_PARAMETER = 65535 };
 
 bool token_is_among(const tokens_t *tokens, uint32_t at, const char *const *spellings) {
@@ -19,12 +21,50 @@ size_t token_offset(const tokens_t *tokens, uint32_t at) {
   return at < count ? tokens->list.items[at].start : tokens->list.items[count - 1].end;
 }
 
+static size_t put_utf8(uint32_t code, char *out) {
+  size_t len = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+  for (size_t i = len - 1; i > 0; i--, code >>= 6)
+    out[i] = (char)(0x80 | (code & 0x3F));
+  out[0] = (char)(len == 1 ? code : (0xF00U >> len) | code);
+  return len;
+}
+
+/* Turns U&"d\0061ta" into "data". The result is never longer. A faulty escape stays as it is. */
+static span_t without_unicode_escapes(pool_t *pool, span_t text) {
+  char escape = (char)(text.base[text.len - 1] == '"' ? '\\' : text.base[text.len - 2]);
+  size_t end = text.len - (text.base[text.len - 1] == '"' ? 1 : 4);
+  while (text.base[end] != '"')
+    end--;
+  char *plain = pool_alloc(pool, text.len);
+  size_t len = 0;
+  for (size_t at = 2; at <= end;) {
+    bool is_long = text.base[at] == escape && at < end && text.base[at + 1] == '+';
+    size_t digits = is_long ? 6 : 4;
+    char hex[sizeof "10FFFF"] = {0};
+    if (text.base[at] == escape && at + 1 + is_long + digits <= end)
+      memcpy(hex, text.base + at + 1 + is_long, digits);
+    uint32_t code =
+        strspn(hex, "0123456789abcdefABCDEF") == digits ? (uint32_t)strtoul(hex, NULL, 16) : 0;
+    if (code == 0) {
+      plain[len++] = text.base[at];
+      at += text.base[at] == escape && at < end && text.base[at + 1] == escape ? 2 : 1;
+      continue;
+    }
+    len += put_utf8(code, plain + len);
+    len += code == '"' ? put_utf8(code, plain + len) : 0;
+    at += 1 + is_long + digits;
+  }
+  return (span_t){plain, len};
+}
+
 span_t token_name(const tokens_t *tokens, pool_t *pool, uint32_t at) {
   const lexical_rules_t *rules = &tokens->rules;
   span_t text = token_text(tokens, at);
-  bool quoted = text.len >= 2 && text.base[text.len - 1] == '"';
+  if (text.len > 3 && text.base[1] == '&' && text.base[2] == '"')
+    text = without_unicode_escapes(pool, text);
+  bool quoted = text.len >= 2 && text.base[0] == '"';
   if (quoted)
-    text = span_slice(text, text.base[0] == '"' ? 1 : sizeof "U&\"" - 1, text.len - 1);
+    text = span_slice(text, 1, text.len - 1);
   bool folds = !quoted || rules->folds_quoted_names;
   size_t max = rules->long_names ? LONG_NAME_BYTES : NAME_BYTES;
 

@@ -215,13 +215,18 @@ static void add_updates(warehouse_t *warehouse, outcomes_t outcomes) {
     add_update(warehouse, outcomes);
     return;
   }
-  bool identity_may_repeat = false;
   groups_t groups = group_by_columns(warehouse, outcomes);
+  VECTOR_EACH (group, groups)
+    if (!changes_identity(warehouse, (*group)->items[0]))
+      add_update(warehouse, **group);
+  bool is_first = true;
   VECTOR_EACH (group, groups) {
-    if (identity_may_repeat)
+    if (!changes_identity(warehouse, (*group)->items[0]))
+      continue;
+    if (!is_first)
       add_guard(warehouse, format_verdict_among(warehouse->planner, **group), SIGNAL_ROWS_ALIKE);
     add_update(warehouse, **group);
-    identity_may_repeat |= changes_identity(warehouse, (*group)->items[0]);
+    is_first = false;
   }
 }
 

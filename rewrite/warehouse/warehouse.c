@@ -132,7 +132,10 @@ static bool needs_check(const planner_t *planner, const part_t *part) {
       part->clause &&
       (clauses_count(planner, (clause_filter_t){BIT(part->scope), ~BIT(ACTION_NOTHING)}) == 0 ||
        (part->scope == MATCHED && clauses_never_match(planner)));
-  return is_dropped || (part->assignment && part->assignment->kind == VALUE_IN_ROW) ||
+  bool drops_source =
+      !part->clause && clauses_never_match(planner) && clauses_count(planner, ALL_INSERTS) == 0;
+  return is_dropped || drops_source ||
+         (part->assignment && part->assignment->kind == VALUE_IN_ROW) ||
          expression_has_call(planner->tokens, part->range) ||
          clauses_count(planner, (clause_filter_t){ANY_MATCH, ~BIT(ACTION_NOTHING)}) == 0;
 }
@@ -194,9 +197,15 @@ static void read_current_facts(warehouse_t *warehouse) {
   check_target(warehouse);
 }
 
-/* With ON FALSE, MERGE needs no right to read the target. */
+/* With ON FALSE, MERGE needs no right to read the target. But some part must bring in the source.
+ */
 static bool is_any_part(const planner_t *planner, const part_t *part) {
-  return part->clause || !clauses_never_match(planner) || planner->parts.count == 1;
+  if (part->clause || !clauses_never_match(planner))
+    return true;
+  VECTOR_EACH (other, planner->parts)
+    if (other->scope == NOT_MATCHED)
+      return false;
+  return true;
 }
 
 static bool takes_type_from_column(const planner_t *planner) {
