@@ -321,6 +321,14 @@ static void respell_merge(const respeller_t *respeller, const merge_t *merge) {
   respell_from(planner, merge->source);
   respell_outputs(respeller, merge->returning, true);
   ranges_t items = range_split(tokens, planner->pool, merge->returning);
+  VECTOR_EACH (each, items) {
+    /* Before PostgreSQL 15, TRUE names its column "bool". */
+    range_t value = expression_unwrap(tokens, *each);
+    if (value.to == value.from + 1 && TOKEN_IN(tokens, value.from, "true", "false"))
+      edit_add(planner, (edit_t){.range = *each,
+                                 .is_rename = true,
+                                 .text = format(planner, "%V AS \"?column?\"", value)});
+  }
   size_t item = 0;
   for (uint32_t at = merge->all.from; at < merge->all.to; at++) {
     if (!token_is(tokens, at, "merge_action") || !token_is(tokens, at + 1, "(") ||

@@ -10,6 +10,8 @@ void guard_put_facts(shape_t *shape) {
     put(planner, "EXISTS (SELECT FROM ~pg_class c WHERE c.oid = ");
     table_put_oid(planner, target);
     put(planner, " AND (c.relhasrules OR c.relkind NOT IN ('r', 'p')");
+    if (shape->is_one_row)
+      put(planner, " OR c.relrowsecurity AND ~row_security_active(c.oid)");
     if (planner->server.version < 100000 && !shape->folds && shape->repeats_verbs) {
       put(planner, " OR c.relhastriggers AND ");
       table_put_statement_trigger_test(planner);

@@ -12,14 +12,17 @@
 #include "rewrite/postgres/shape.h"
 
 #define ROW_KEY "@table, @tid"
-#define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
-#define WRITTEN "(SELECT ~count(*) FROM #written)"
+
 /* A tid cannot be hashed before PostgreSQL 12. */
 #define AS_TEXT(table, tid) "(" table "::~text || " tid "::~text)"
 #define KEY_TEXT AS_TEXT("@table", "@tid")
 
 static bool has_by_source(const shape_t *shape) {
   return clauses_count(shape->planner, BY_SOURCE_CHANGES) > 0;
+}
+
+static bool skips(const shape_t *shape) {
+  return shape->judging.put_is_unchanged != NULL;
 }
 
 static void put_first_verdict(shape_t *shape) {
@@ -44,7 +47,8 @@ static void put_join(shape_t *shape) {
   VECTOR_EACH (clause, planner->clauses)
     leaves_rows_alone |= clause->match != NOT_MATCHED && !range_is_empty(clause->condition);
 
-  put(planner, leaves_rows_alone ? "#join AS (\nSELECT * FROM (\n" : "#join AS (\n");
+  put(planner, skips(shape) ? "#pairs AS (\n" : "#join AS (\n");
+  put(planner, leaves_rows_alone ? "SELECT * FROM (\n" : "");
   put(planner, "SELECT %u.*, %t.tableoid AS @table, %t.ctid AS @tid,%s\n  ",
       shape->returns_source ? " pg_catalog.row_number() OVER () AS " GENERATED_PREFIX "id," : "");
   put_first_verdict(shape);
@@ -56,8 +60,10 @@ static void put_join(shape_t *shape) {
   put(planner, ") AS %u\n%s %T ON (%R)", joins[shape->inserts.count > 0][has_by_source(shape)],
       planner->merge->on);
   if (leaves_rows_alone)
-    put(planner, "\nOFFSET 0\n) AS @pairs WHERE @verdict <> %d OR @tid IS NULL", VERDICT_NONE);
+    put(planner, "\nOFFSET 0\n) AS @all WHERE @verdict <> %d OR @tid IS NULL", VERDICT_NONE);
   put(planner, "\n),\n");
+  if (skips(shape))
+    put(planner, "#join AS (SELECT * FROM #pairs WHERE @verdict <> %d),\n", VERDICT_UNCHANGED);
 }
 
 /* The terms of ON that are safe to evaluate again. They add nothing to the result, but they let the
@@ -117,6 +123,34 @@ static void put_first_write(shape_t *shape, const write_t *write) {
   put(planner, ",\n");
 }
 
+/* Adding the writes' counts in order is also what runs them in order. */
+static void put_sum_of_writes(shape_t *shape, const char *prefix) {
+  bool is_first = true;
+  VECTOR_EACH (write, shape->changes) {
+    put_separator(shape->planner, &is_first, "\n  + ");
+    put(shape->planner, "(SELECT ~count(*) FROM #%s%S)", prefix, write->name);
+  }
+}
+
+/* Where a row's second change would not be tried in the first round, it cannot show as a shortfall.
+ * Counting distinct hashes then rules it out in a fraction of the time that grouping takes. */
+static void put_counts(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "#counts AS (\nSELECT ~count(*) FILTER (WHERE @verdict > 0) AS planned, ");
+  if (shape->folds)
+    put(planner, "0");
+  else
+    put_sum_of_writes(shape, "");
+  put(planner, " AS written");
+  if (skips(shape) || shape->folds)
+    put(planner, planner->server.version >= 120000
+                     ? ",\n  ~count(*) AS pairs, ~count(DISTINCT ~hashtidextended(@tid, "
+                       "@table::bigint)) AS hit"
+                     : ",\n  ~count(*) AS pairs, ~count(DISTINCT @tid) AS hit");
+  put(planner, skips(shape) ? "\nFROM #pairs WHERE @verdict <> 0\n),\n"
+                            : "\nFROM #join WHERE @verdict <> 0\n),\n");
+}
+
 /* Where the row's newest version is. It stays there: the write that passed it over has locked it.
  */
 static void put_latest(shape_t *shape) {
@@ -165,57 +199,67 @@ static void put_second_verdict(shape_t *shape) {
   put(planner, " END");
 }
 
+/* It is almost always empty, and is worded to be estimated as small, yet never as one row. Large,
+ * it would set off JIT compilation; as one row, it would be joined in a nested loop. */
 static void put_retry(shape_t *shape) {
   planner_t *planner = shape->planner;
   put(planner, "#retry AS (\nSELECT %u.*, @locked.*\nFROM (\nSELECT *, ");
   put_latest(shape);
-  put(planner, " AS @latest\nFROM #join AS %u WHERE @verdict > 0");
+  put(planner, " AS @latest\nFROM #join AS %u WHERE ");
+  put(planner, shape->folds ? "@verdict > 0" : "(@verdict > 0)::integer = 1");
   if (!shape->folds)
-    put(planner, " AND " PLANNED " > " WRITTEN "\n  AND " KEY_TEXT
+    put(planner, " AND (SELECT planned > written FROM #counts)\n  AND " KEY_TEXT
                  " NOT IN (SELECT ~unnest(ARRAY(SELECT " KEY_TEXT " FROM #written)))");
   put(planner, "\nOFFSET 0\n) AS %u LEFT JOIN LATERAL (\nSELECT %t.ctid AS @now, ");
   put_second_verdict(shape);
   put(planner,
       " AS @redo\nFROM %T WHERE %t.tableoid = @table AND %t.ctid = ANY (ARRAY[@tid, @latest])\n"
-      "FOR NO KEY UPDATE\n) AS @locked ON true\n),\n");
+      "FOR NO KEY UPDATE\n) AS @locked ON true,\n~unnest(ARRAY(SELECT 1)) AS @once\n),\n");
 }
 
 /* A second change to one row is passed over in silence, so it shows only in the counts. */
 static void put_is_hit_twice(shape_t *shape) {
   planner_t *planner = shape->planner;
-  if (shape->folds || shape->judging.put_is_unchanged)
-    put(planner, "EXISTS (SELECT FROM #join WHERE @verdict <> 0 GROUP BY @tid, @table HAVING "
-                 "~count(*) > 1)");
+  if (skips(shape) || shape->folds)
+    put(planner,
+        "pairs > hit AND EXISTS (SELECT FROM #%s WHERE @verdict <> 0\n  GROUP BY @tid, @table "
+        "HAVING ~count(*) > 1)",
+        skips(shape) ? "pairs" : "join");
   else
-    put(planner, "CASE WHEN " PLANNED " > " WRITTEN " THEN " PLANNED " > " WRITTEN " + ~count(*)\n"
-                 "  OR ~count(*) FILTER (WHERE @redo > 0) > ~count(DISTINCT " KEY_TEXT
-                 ") FILTER (WHERE @redo > 0) END");
+    put(planner, "planned > written + retried OR to_redo > rows_to_redo");
 }
 
 /* Maps the new ctids of the rows to redo to their old ones, once the first round is found sound. */
 static void put_moved(shape_t *shape) {
   planner_t *planner = shape->planner;
-  put(planner, "#moved AS (\nSELECT ~jsonb_object(~array_agg(" AS_TEXT(
-                   "@table", "@now") ") FILTER (WHERE @redo > 0),\n  ~array_agg(" KEY_TEXT
-                                     ") FILTER (WHERE @redo > 0)) AS map\n"
-                                     "FROM #retry\nHAVING ");
+  put(planner,
+      "#moved AS (\nSELECT ~jsonb_object(new_keys, old_keys) AS map, to_redo, written%s\nFROM "
+      "#counts, (\n"
+      "SELECT ~count(*) AS retried, ~count(*) FILTER (WHERE @redo > 0) AS to_redo,\n"
+      "  ~count(DISTINCT " KEY_TEXT ") FILTER (WHERE @redo > 0) AS rows_to_redo,\n"
+      "  ~array_agg(" AS_TEXT("@table", "@now") ") FILTER (WHERE @redo > 0) AS new_keys,\n"
+                                                "  ~array_agg(" KEY_TEXT
+                                                ") FILTER (WHERE @redo > 0) AS old_keys,\n",
+      skips(shape) ? ", pairs - planned AS unchanged" : "");
+  /* The row lives on, yet the lock cannot see it. */
+  put(planner,
+      shape->folds ? "  ~bool_or(@now IS NULL)" : "  ~bool_or(@now IS NULL AND @latest <> @tid)");
+  put(planner, " AS is_out_of_sight\nFROM #retry\n) AS @retried\nWHERE (");
   put_signal_start(planner);
   put_is_hit_twice(shape);
   put_signal_end(planner, SIGNAL_HIT_TWICE);
   put(planner, "\nAND ");
   put_signal_start(planner);
   if (shape->folds) {
-    put(planner, "~count(*) > ~count(@now) AND ~row_security_active(");
+    put(planner, "is_out_of_sight AND ~row_security_active(");
     table_put_oid(planner, &planner->target);
     put(planner, ")");
   } else {
-    put(planner, "~count(*) > 0 AND ");
-    guard_put_is_row_hidden(shape, format(planner, PLANNED));
-    /* The row lives on, yet the lock cannot see it. */
-    put(planner, " OR ~bool_or(@now IS NULL AND @latest <> @tid)");
+    put(planner, "is_out_of_sight OR retried > 0 AND ");
+    guard_put_is_row_hidden(shape, SPAN("planned"));
   }
   put_signal_end(planner, SIGNAL_ROW_SECURITY);
-  put(planner, "\n),\n");
+  put(planner, ") IS TRUE\n),\n");
 }
 
 /* The scan finds the row's old version and the server then checks its newest, so the join must hold
@@ -230,7 +274,8 @@ static void put_second_write(shape_t *shape, const write_t *write) {
   write_put_change(shape, write, "@redo");
   put_rows(shape, write, "retry", "@redo");
   put_verdict_test(shape, write, "@redo", true);
-  put(planner, " AND NOT EXISTS (SELECT FROM #moved WHERE map IS NULL)\n  AND ");
+  put(planner,
+      " AND NOT EXISTS (SELECT FROM #moved WHERE map IS NULL)\n  AND %t.tableoid = @table AND ");
   put(planner, planner->server.version < 90600 ? IF_MAPPED(OLD_KEY) " = " IF_MAPPED(KEY_TEXT)
                                                : OLD_KEY " = " KEY_TEXT);
   put_access_hints(shape, write);
@@ -241,25 +286,23 @@ static void put_second_write(shape_t *shape, const write_t *write) {
 
 static void put_done(shape_t *shape) {
   planner_t *planner = shape->planner;
-  put(planner, "#done AS (\nSELECT (SELECT ~count(*) FROM #rewritten)");
-  if (!shape->folds)
-    put(planner, " + " WRITTEN);
-  if (shape->judging.put_is_unchanged)
-    put(planner, "\n  + (SELECT ~count(*) FROM #join WHERE @verdict = %d)", VERDICT_UNCHANGED);
+  const table_t *target = &planner->target;
+  put(planner, skips(shape) ? "#done AS (\nSELECT written + redone + unchanged"
+                            : "#done AS (\nSELECT written + redone");
   if (planner->merge->removes_duplicates)
-    put(planner, "\n  - (SELECT ~count(*) FROM #redo_delete)%S",
+    put(planner, " - (SELECT ~count(*) FROM #redo_delete)%S",
         format(planner, shape->folds ? "" : " - (SELECT ~count(*) FROM #delete)"));
-  put(planner, " AS n\nFROM #moved WHERE ");
+  put(planner, " AS n\nFROM #moved, (SELECT ");
+  put_sum_of_writes(shape, "redo_");
+  put(planner, " AS redone OFFSET 0) AS @redone\nWHERE ");
   guard_put_facts(shape);
   /* The rows to redo are locked, so only a trigger or a policy can have kept one from its change.
    */
-  const table_t *target = &planner->target;
   if (target->has_row_security ? shape->folds || !target->has_triggers
                                : !target->has_triggers && !target->has_children) {
     put(planner, "\nAND ");
     put_signal_start(planner);
-    put(planner,
-        "(SELECT ~count(*) FROM #retry WHERE @redo > 0) > (SELECT ~count(*) FROM #rewritten)");
+    put(planner, "to_redo > redone");
     put_signal_end(planner,
                    target->has_row_security ? SIGNAL_ROW_SECURITY : SIGNAL_CONCURRENT_CHANGE);
   }
@@ -296,10 +339,11 @@ void shape_put_located(shape_t *shape) {
       put_first_write(shape, write);
     write_put_union(shape, "written", ROW_KEY, "");
   }
+  put_counts(shape);
   put_retry(shape);
   put_moved(shape);
   VECTOR_EACH (write, shape->changes)
     put_second_write(shape, write);
-  write_put_union(shape, "rewritten", ROW_KEY, "redo_");
+
   put_done(shape);
 }

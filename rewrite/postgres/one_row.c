@@ -1,6 +1,7 @@
 /* The shape for an upsert of one row of constants and parameters, as ORMs send it: change the row,
  * and insert if there was none. The source is written out wherever it is needed, so each step is a
- * plain index scan. */
+ * plain index scan. Starting the statement takes longer than running it, so it has as few parts as
+ * it can, and no #done. */
 #include "rewrite/postgres/shape.h"
 
 static void put_source(shape_t *shape) {
@@ -13,15 +14,16 @@ static void put_unmatched(shape_t *shape) {
   planner_t *planner = shape->planner;
   put_source(shape);
   put(planner,
-      " WHERE (SELECT n FROM #done) = 0\n"
-      "  AND NOT EXISTS (SELECT FROM %T WHERE (%R) FOR NO KEY UPDATE)",
-      planner->merge->on);
+      " WHERE NOT EXISTS (SELECT FROM #%S)\n  AND NOT EXISTS (SELECT FROM %T WHERE (%R) FOR NO KEY "
+      "UPDATE)",
+      shape->changes.items[0].name, planner->merge->on);
 }
 
 void shape_put_one_row(shape_t *shape) {
   planner_t *planner = shape->planner;
   const write_t *write = &shape->changes.items[0];
   shape->put_unmatched = put_unmatched;
+  shape->is_one_row = true;
 
   put(planner, "#%S AS (\n", write->name);
   write_put_change(shape, write, NULL);
@@ -29,13 +31,4 @@ void shape_put_one_row(shape_t *shape) {
   put_source(shape);
   put(planner, "\nWHERE (%R)", planner->merge->on);
   write_put_returning(shape, write, (span_t){0}, "1", NULL);
-  put(planner, ",\n#done AS (\nSELECT ~count(*) AS n FROM #%S HAVING ", write->name);
-  guard_put_facts(shape);
-  put(planner, "\nAND ");
-  put_signal_start(planner);
-  guard_put_is_row_hidden(shape, (span_t){0});
-  put(planner, " AND ~count(*) < (SELECT ~count(*) FROM %V JOIN %T ON (%R))",
-      planner->merge->source, planner->merge->on);
-  put_signal_end(planner, SIGNAL_ROW_SECURITY);
-  put(planner, "\n)");
 }

@@ -317,6 +317,14 @@ static void put_returned_rows(shape_t *shape) {
  * waits for #done. */
 static void put_count(shape_t *shape) {
   planner_t *planner = shape->planner;
+  if (shape->is_one_row) {
+    put(planner, shape->inserts.count > 0
+                     ? "SELECT ~count(*) AS merged FROM (SELECT FROM #insert UNION ALL "
+                     : "SELECT ~count(*) AS merged FROM (");
+    put(planner, "SELECT FROM #%S) AS @written\nWHERE ", shape->changes.items[0].name);
+    guard_put_facts(shape);
+    return;
+  }
   put(planner, "SELECT ");
   VECTOR_EACH (write, shape->inserts)
     put(planner, "(SELECT ~count(*) FROM #%S) + ", write->name);
@@ -400,6 +408,7 @@ void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
     put_count(&shape);
   /* It gives no rows, but is read so that the rights to its columns are checked. */
   if (has_check)
-    put(planner, "\n%s NOT EXISTS (SELECT FROM #check)", shape.returns ? "AND" : "WHERE");
+    put(planner, "\n%s NOT EXISTS (SELECT FROM #check)",
+        shape.returns || shape.is_one_row ? "AND" : "WHERE");
   put(planner, entry ? "\n)" : "");
 }

@@ -33,6 +33,7 @@ struct shape {
   bool folds;          /* 9.x fires statement triggers for each entry, so each verb gets only one */
   bool trusts_columns; /* it is right only while the target's columns stay as they were read */
   bool repeats_verbs;
+  bool is_one_row; /* see one_row.c */
   bool returns, returns_source;
 
   /* Templates, set by the shape. */

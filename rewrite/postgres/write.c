@@ -279,7 +279,7 @@ static void put_insert(shape_t *shape, const write_t *write, bool is_judged) {
   } else {
     shape->put_unmatched(shape);
   }
-  put(planner, "\n  AND (SELECT n FROM #done) >= 0");
+  put(planner, shape->is_one_row ? "" : "\n  AND (SELECT n FROM #done) >= 0");
   /* INSERT's RETURNING cannot see the row that it came from. But rows pass one at a time, so a
    * setting can carry its number there, even past a trigger that drops some. */
   if (shape->returns_source)
