@@ -36,6 +36,6 @@ span_t carry_source_column(planner_t *planner, int relation, span_t name);
 span_t carry_target_column(planner_t *planner, span_t name);
 
 /* Appends the items of a select list that make the copy, each after a comma unless `is_first`. */
-void carry_put_origins(planner_t *planner, const carry_t *carry, const char *star, bool *is_first);
+void carry_put_origins(planner_t *planner, const carry_t *side, const char *star, bool *is_first);
 
 #endif

@@ -14,7 +14,7 @@
 #define ROW_KEY "@table, @tid"
 
 /* A tid cannot be hashed before PostgreSQL 12. */
-#define AS_TEXT(table, tid) "(" table "::~text || " tid "::~text)"
+#define AS_TEXT(table, tid) "~concat(" table ", " tid ")"
 #define KEY_TEXT AS_TEXT("@table", "@tid")
 
 static bool has_by_source(const shape_t *shape) {
