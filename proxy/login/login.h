@@ -94,7 +94,7 @@ bool login_awaits_client(const login_t *login);
 /* True if the client has sent so much ahead of its turn that the owner should stop reading. */
 bool login_is_full(const login_t *login);
 
-/* The startup parameters (name, value, ..., NUL) as the server gets them. Not for a cancel. */
+/* The startup parameters (name, value, ..., NUL) as the server gets them, or a cancel's key. */
 span_t login_parameters(const login_t *login);
 
 #endif

@@ -73,9 +73,10 @@ static login_step_t take_seat(conn_t *conn) {
   census_t *census = conn->worker->census;
   if (machine->is_cancel) {
     conn->login->login_deadline = deadline_in(conn, CANCEL_TIMEOUT_MS);
-    return conn_take_seat(conn, &census->cancels, MAX_CANCELS)
-               ? LOGIN_WAIT
-               : login_refuse(machine, REJECTED_LIMIT, "53300", NULL, "too many cancel requests");
+    if (!conn_take_seat(conn, &census->cancels, MAX_CANCELS))
+      return login_refuse(machine, REJECTED_LIMIT, "53300", NULL, "too many cancel requests");
+    worker_spread_cancel(census, login_parameters(machine));
+    return LOGIN_WAIT;
   }
   int limit = conn->route->settings->max_connections;
   return conn_take_seat(conn, &census->sessions, limit)

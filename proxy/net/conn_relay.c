@@ -131,7 +131,7 @@ static void on_server_ended(conn_t *conn, const leg_t *server) {
 /* The client may still be reading, so the server answers what it has and then closes. */
 static void pass_on_end_of_file(conn_t *conn) {
   set_gathering(conn, false);
-  if (!session_is_holding(conn->session))
+  if (session_take_end_of_file(conn->session))
     leg_shutdown(conn->legs[SIDE_SERVER]);
   conn_set_timer(conn, HALF_CLOSED_TIMEOUT_MS);
 }

@@ -5,6 +5,24 @@
 
 #include "proxy/net/conn.h"
 
+typedef struct cancel {
+  struct cancel *next;
+  uint64_t requested_at;
+  size_t key_len;
+  char key[];
+} cancel_t;
+
+static void show_cancels(const worker_t *worker, cancel_t *cancels) {
+  for (cancel_t *next; cancels; cancels = next) {
+    next = cancels->next;
+    for (conn_t *conn = worker->conns; conn; conn = conn->next)
+      if (conn->phase == PHASE_RELAY)
+        session_cancel(conn->session, (span_t){cancels->key, cancels->key_len},
+                       cancels->requested_at);
+    free(cancels);
+  }
+}
+
 static void carry_out(worker_t *worker, order_t order) {
   worker->order = order;
   /* A connection leaves the list only in a later callback. */
@@ -18,10 +36,13 @@ static void on_wake(uv_async_t *wake) {
   worker_t *worker = wake->data;
   uv_mutex_lock(&worker->lock);
   arrival_t *arrivals = worker->arrivals;
+  cancel_t *cancels = worker->cancels;
   worker->arrivals = NULL;
+  worker->cancels = NULL;
   order_t order = worker->next_order;
   uv_mutex_unlock(&worker->lock);
 
+  show_cancels(worker, cancels);
   for (arrival_t *next; arrivals; arrivals = next) {
     next = arrivals->next;
     conn_open(worker, arrivals);
@@ -44,6 +65,7 @@ worker_t *worker_new(census_t *census, int *error) {
   uv_async_init(&worker->loop, &worker->wake, on_wake);
   worker->wake.data = worker;
   worker->census = census;
+  LL_PREPEND(census->workers, worker);
   return worker;
 }
 
@@ -78,4 +100,20 @@ void worker_order(worker_t *worker, order_t order) {
     uv_async_send(&worker->wake);
   }
   uv_mutex_unlock(&worker->lock);
+}
+
+/* No worker has been told to exit, since the cancel's own connection is open. */
+void worker_spread_cancel(const census_t *census, span_t key) {
+  uint64_t now = uv_hrtime();
+  for (worker_t *worker = census->workers; worker; worker = worker->next) {
+    cancel_t *cancel = malloc(sizeof *cancel + key.len);
+    if (!cancel)
+      return;
+    *cancel = (cancel_t){.requested_at = now, .key_len = key.len};
+    memcpy(cancel->key, key.base, key.len);
+    uv_mutex_lock(&worker->lock);
+    LL_PREPEND(worker->cancels, cancel);
+    uv_mutex_unlock(&worker->lock);
+    uv_async_send(&worker->wake);
+  }
 }

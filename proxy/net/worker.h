@@ -8,9 +8,12 @@
 /* How many large statements of one worker are planned at a time. */
 enum { WORKER_JOBS = 2 };
 
+typedef struct worker worker_t;
+
 /* What the workers of one server count together. */
 typedef struct {
-  atomic_int open; /* from accept until the connection is freed */
+  worker_t *workers; /* a list, complete before any of them runs */
+  atomic_int open;   /* from accept until the connection is freed */
   atomic_int sessions, cancels;
   atomic_bool draining;
   uv_async_t wake; /* sent when `open` falls to zero while draining */
@@ -34,9 +37,10 @@ typedef enum {
 
 typedef struct conn conn_t;
 
-typedef struct {
+struct worker {
   uv_loop_t loop;
   census_t *census;
+  worker_t *next;
   conn_t *conns;
   order_t order; /* the last that the loop has acted on */
 
@@ -44,12 +48,13 @@ typedef struct {
   conn_t *job_queue;
 
   uv_async_t wake;
-  uv_mutex_t lock; /* guards the next two */
+  uv_mutex_t lock; /* guards the next three */
   arrival_t *arrivals;
+  struct cancel *cancels;
   order_t next_order;
 
   leg_buffers_t buffers;
-} worker_t;
+};
 
 /* Returns NULL with libuv's code in `error`. */
 worker_t *worker_new(census_t *census, int *error);
@@ -63,5 +68,8 @@ void worker_free(worker_t *worker);
 /* Any thread may call these two. */
 void worker_hand_over(worker_t *worker, const arrival_t *arrival);
 void worker_order(worker_t *worker, order_t order);
+
+/* Shows a cancel request's key to every session of the server. Any worker's thread may call it. */
+void worker_spread_cancel(const census_t *census, span_t key);
 
 #endif

@@ -15,14 +15,20 @@ handling_t *handling_new(const handling_t *model) {
   return handling;
 }
 
+void handling_settle(const handling_t *handling, registry_t *registry, bool has_happened) {
+  if (handling->change)
+    registry_settle(registry, &handling->change->layer, has_happened);
+  if (handling->portal_change)
+    registry_settle(registry, &handling->portal_change->layer, has_happened);
+  answer_release(handling->answer);
+}
+
 void handling_free(handling_t *handling, registry_t *registry, bool has_happened) {
   if (!handling)
     return;
-  if (handling->change)
-    registry_settle(registry, handling->change, has_happened);
+  handling_settle(handling, registry, has_happened);
   prepared_release(handling->subject);
   planned_release(handling->planned);
-  answer_release(handling->answer);
   free(handling);
 }
 

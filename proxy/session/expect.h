@@ -42,9 +42,11 @@ struct handling {
 
   answer_t *answer; /* to fill, if it is a question */
   bool answer_lasts;
-  prepared_t *change;  /* to settle */
+  prepared_t *change; /* to settle */
+  portal_t *portal_change;
   prepared_t *subject; /* whose digest is confirmed, or whose parameters are described */
   uint64_t digest;
+  bool deallocates; /* the subject */
   handling_t *next; /* while it waits to be sent */
 };
 
@@ -64,7 +66,9 @@ typedef struct {
 /* Copies a handling that holds no references yet, and takes them. Returns NULL if memory is short.
  */
 handling_t *handling_new(const handling_t *model);
-/* Withdraws its change unless `has_happened`. */
+/* Gives up what it took over: its answer, and its changes, which stand if `has_happened`. */
+void handling_settle(const handling_t *handling, registry_t *registry, bool has_happened);
+/* Settles it first. */
 void handling_free(handling_t *handling, registry_t *registry, bool has_happened);
 
 /* Returns false if memory is short; the handling is then still the caller's. */

@@ -58,14 +58,16 @@ static handling_t handling_for(const session_t *session, runnable_t what) {
 /* A change from an earlier batch may have failed without this message being skipped. */
 static bool is_in_doubt(const session_t *session, span_t name) {
   const prepared_t *latest = registry_latest(&session->registry, name);
-  return latest && (!latest->is_confirmed || (latest->planned && latest->digest == 0)) &&
+  return latest && (!latest->layer.is_confirmed || (latest->planned && latest->digest == 0)) &&
          latest->batch != session->batch.number && session->expected.count > 0;
 }
 
-/* A portal from an earlier batch may have ended with it, and its name passed to a cursor. */
-static bool is_portal_in_doubt(const session_t *session, const portal_t *portal) {
-  return portal && portal->batch != (uint32_t)session->batch.number &&
-         session->expected.ready_count > 0;
+/* A portal from an earlier batch may have ended with it, and its name passed to a cursor. A named
+ * one may also have survived the Bind or the Close that was to end it. */
+static bool is_portal_in_doubt(const session_t *session, span_t name) {
+  const portal_t *latest = registry_latest_portal(&session->registry, name);
+  return latest && (latest->prepared || name.len > 0) &&
+         latest->batch != (uint32_t)session->batch.number && session->expected.ready_count > 0;
 }
 
 static bool has_lock(const plan_t *plan) {
@@ -76,10 +78,7 @@ static bool has_lock(const plan_t *plan) {
  * get one, so that they do not fix the snapshot of the client's. */
 static bool has_plan(session_t *session, job_t *job) {
   if (job->refusal) {
-    handling_t handling = job_handling(job, NULL);
-    handling.is_own = true;
-    send_description(session, SPAN(FAILING_SQL), (span_t){0}, &handling);
-    session->batch.is_open = true;
+    job_send_error(session, job, job->refusal);
     job_end(session);
     return false;
   }
@@ -136,7 +135,8 @@ static handling_t handling_of_parse(const job_t *job) {
   return handling;
 }
 
-static void learn_parameter_types(session_t *session, span_t name, prepared_t *prepared) {
+/* Has the server say what its parameters and result columns are. */
+static void learn_types(session_t *session, span_t name, prepared_t *prepared) {
   send_describe(session, 'S', name,
                 &(handling_t){.reply = REPLY_QUIET, .is_own = true, .subject = prepared});
 }
@@ -162,8 +162,8 @@ static void act_on_parse(session_t *session, job_t *job) {
   if (job->planned)
     job_note_plan(session, &job->planned->plan);
   send_parse(session, fields->name, sql_to_prepare(job), fields->parameter_types, &handling);
-  if (fields->name.len > 0 && handling.reply > REPLY_SHOW && !session->failure)
-    learn_parameter_types(session, fields->name, handling.change);
+  if (fields->name.len > 0 && handling.planned && !session->failure)
+    learn_types(session, fields->name, handling.change);
   session->batch.is_open = true;
   job_end(session);
 }
@@ -175,17 +175,16 @@ const job_kind_t parse_job = {think_of_parse, act_on_parse, wind_up};
 static void send_bind(session_t *session, prepared_t *prepared, span_t body) {
   bind_t bind = parameters_read_bind(body);
   runnable_t what = runnable(session, prepared, prepared->planned);
-  portal_t *portal = registry_open_portal(&session->registry, bind.portal, prepared);
+  portal_t *portal =
+      registry_change_portal(&session->registry, bind.portal, prepared, session->batch.number);
   if (portal && what.is_stand_in)
     buf_append(&portal->parameters, bind.parameters);
-  if (!portal || portal->parameters.failed) {
+  if (!portal || portal->parameters.failed)
     session_fail_for_memory(session);
-    return;
-  }
-  portal->batch = (uint32_t)session->batch.number;
   handling_t handling = handling_for(session, what);
+  handling.portal_change = portal;
   if (what.is_stand_in && !what.callee && buf_len(&prepared->parameter_types) == 0)
-    learn_parameter_types(session, bind.statement, prepared);
+    learn_types(session, bind.statement, prepared);
   bool hides_rows = what.reply > REPLY_SHOW && bind.is_whole;
   buf_t out = {0};
   size_t mark = wire_begin(&out, 'B');
@@ -208,40 +207,63 @@ static void think_of_bind(session_t *session, job_t *job) {
   plan_to_prepare(session, job, job->prepared->statement);
 }
 
-/* If the facts now call for other SQL, the statement is replaced under the client's name. */
+/* The client may encode its values by the types that the server first chose, so those must stay. */
+static void prepare_again(session_t *session, job_t *job, span_t name, uint64_t digest) {
+  prepared_t *prepared = job->prepared;
+  span_t resolved = buf_span(&prepared->parameter_types);
+  span_t types = resolved.len >= sizeof(uint16_t) ? span_after(resolved, sizeof(uint16_t))
+                                                  : job->request->fields.parameter_types;
+  handling_t handling = handling_of_parse(job);
+  handling.is_own = true;
+  send_close(session, 'S', name, &handling);
+  handling.subject = prepared;
+  handling.digest = digest;
+  send_parse(session, name, sql_to_prepare(job), types, &handling);
+  prepared->digest = 0;
+  prepared->batch = session->batch.number;
+  session->batch.is_open = true;
+  job_note_plan(session, &job->planned->plan);
+}
+
+/* If the facts now call for other SQL, the statement is replaced under the client's name. The
+ * server cannot then see that its result has changed, and the client would misread the rows. */
 static void act_on_bind(session_t *session, job_t *job) {
+  static const sql_error_t other_columns = {
+      FEATURE_NOT_SUPPORTED, "cached plan must not change result type", NULL, NO_OFFSET};
   if (!has_plan(session, job))
     return;
   prepared_t *prepared = job->prepared;
   span_t body = buf_span(&job->message);
+  span_t name = parameters_read_bind(body).statement;
   uint64_t digest = sql_digest(sql_span(&job->planned->plan.steps.items[0].sql));
-  if (digest != prepared->digest) {
-    span_t name = parameters_read_bind(body).statement;
-    handling_t handling = handling_of_parse(job);
-    handling.is_own = true;
-    send_close(session, 'S', name, &handling);
-    handling.subject = prepared;
-    handling.digest = digest;
-    send_parse(session, name, sql_to_prepare(job), job->request->fields.parameter_types, &handling);
-    prepared->digest = 0;
-    prepared->batch = session->batch.number;
-    job_note_plan(session, &job->planned->plan);
+  bool is_replaced = digest != prepared->digest;
+  if (is_replaced)
+    prepare_again(session, job, name, digest);
+  if (is_replaced && prepared->first_columns) {
+    learn_types(session, name, prepared);
+    send_flush(session);
+    job->has_thought = true;
+    return;
   }
   planned_release(prepared->planned);
   prepared->planned = planned_share(job->planned);
   prepared->epoch = session->epoch;
-  send_bind(session, prepared, body);
+  if (prepared->columns != prepared->first_columns)
+    job_send_error(session, job, &other_columns);
+  else
+    send_bind(session, prepared, body);
   job_end(session);
 }
 
 static const job_kind_t bind_job = {think_of_bind, act_on_bind, wind_up};
 
 static void start_job(session_t *session, const job_kind_t *kind, prepared_t *prepared,
-                      span_t body) {
+                      portal_t *portal, span_t body) {
   job_t *job = job_new(session, kind, prepared->request);
   if (!job)
     return;
   job->prepared = prepared_share(prepared);
+  job->portal = portal_share(portal);
   buf_append(&job->message, body);
   job->is_out_of_memory |= job->message.failed;
   job_resume(session);
@@ -251,6 +273,16 @@ static fate_t pass(session_t *session, expected_t kind, const handling_t *handli
   send_expect(session, kind, handling);
   session->batch.is_open = true;
   return MESSAGE_PASS;
+}
+
+/* For a Bind or a Close after which the name no longer means a portal of the proxy's. */
+static fate_t pass_ending_portal(session_t *session, expected_t kind, span_t name) {
+  if (!registry_find_portal(&session->registry, name))
+    return pass(session, kind, NULL);
+  portal_t *change = registry_change_portal(&session->registry, name, NULL, session->batch.number);
+  if (!change)
+    session_fail_for_memory(session);
+  return pass(session, kind, &(handling_t){.portal_change = change});
 }
 
 fate_t extended_take_bind(session_t *session, const message_t *message) {
@@ -266,17 +298,16 @@ fate_t extended_take_bind(session_t *session, const message_t *message) {
   if (is_in_doubt(session, name))
     return requests_await_quiet(session);
   prepared_t *prepared = reader.overrun ? NULL : registry_find(&session->registry, name);
-  if (!prepared) {
-    registry_close_portal(&session->registry, portal);
-    return pass(session, EXPECT_BIND, NULL);
-  }
+  if (!prepared)
+    return pass_ending_portal(session, EXPECT_BIND, portal);
   if (body.len < message->body_len)
     return MESSAGE_WHOLE;
   if (prepared->is_from_sql || is_prepare(prepared->statement) ||
-      !job_plan_is_stale(prepared, session->epoch, session->batch.number))
+      (prepared->columns == prepared->first_columns &&
+       !job_plan_is_stale(prepared, session->epoch, session->batch.number)))
     send_bind(session, prepared, body);
   else
-    start_job(session, &bind_job, prepared, body);
+    start_job(session, &bind_job, prepared, NULL, body);
   return MESSAGE_DROP;
 }
 
@@ -300,7 +331,7 @@ fate_t extended_take_describe(session_t *session, const message_t *message) {
   const prepared_t *prepared = what == 'S' ? registry_find(&session->registry, name)
                                : portal    ? portal->prepared
                                            : NULL;
-  if (what == 'S' ? is_in_doubt(session, name) : is_portal_in_doubt(session, portal))
+  if (what == 'S' ? is_in_doubt(session, name) : is_portal_in_doubt(session, name))
     return requests_await_quiet(session);
   if (!prepared || reader.overrun)
     return pass(session, EXPECT_DESCRIBE, NULL);
@@ -320,23 +351,16 @@ fate_t extended_take_close(session_t *session, const message_t *message) {
   wire_reader_t reader = {.rest = message_body(message)};
   char what = wire_read_byte(&reader);
   span_t name = wire_read_string(&reader);
-  handling_t handling = {0};
   if (!reader.overrun && what == 'P')
-    registry_close_portal(&session->registry, name);
-  else if (!reader.overrun && what == 'S')
-    handling.change = requests_disown(session, name);
-  return pass(session, EXPECT_CLOSE, handling.change ? &handling : NULL);
-}
-
-static portal_t *portal_of(const session_t *session, const job_t *job) {
-  return registry_find_portal(&session->registry,
-                              wire_read_string(&(wire_reader_t){.rest = buf_span(&job->message)}));
+    return pass_ending_portal(session, EXPECT_CLOSE, name);
+  prepared_t *change = !reader.overrun && what == 'S' ? requests_disown(session, name) : NULL;
+  return pass(session, EXPECT_CLOSE, change ? &(handling_t){.change = change} : NULL);
 }
 
 static void think_of_execute(session_t *session, job_t *job) {
   static const sql_error_t has_run = {OBJECT_NOT_IN_PREREQUISITE_STATE,
                                       "portal cannot be run again", NULL, NO_OFFSET};
-  const portal_t *portal = portal_of(session, job);
+  const portal_t *portal = job->portal;
   const prepared_t *callee = runnable(session, job->prepared, portal->planned).callee;
   if (job->next_step > 0)
     return;
@@ -388,7 +412,7 @@ static void act_on_execute(session_t *session, job_t *job) {
     send_flush(session); /* for the description of the parameters */
     return;
   }
-  portal_t *portal = portal_of(session, job);
+  portal_t *portal = job->portal;
   const plan_t *plan = &job->planned->plan;
   if (job->next_step == 0) {
     VECTOR_EACH (step, plan->steps)
@@ -443,7 +467,7 @@ fate_t extended_take_execute(session_t *session, const message_t *message) {
   span_t name = wire_read_string(&reader);
   wire_read_u32(&reader);
   portal_t *portal = reader.overrun ? NULL : registry_find_portal(&session->registry, name);
-  if (is_portal_in_doubt(session, portal))
+  if (is_portal_in_doubt(session, name))
     return requests_await_quiet(session);
   runnable_t what = portal ? runnable(session, portal->prepared, portal->planned) : (runnable_t){0};
   bool hides_rows = what.reply > REPLY_SHOW;
@@ -451,7 +475,7 @@ fate_t extended_take_execute(session_t *session, const message_t *message) {
     /* The plan depends on the transaction, which an earlier batch may yet begin or end. */
     if (session->expected.ready_count > 0)
       return requests_await_quiet(session);
-    start_job(session, &execute_job, portal->prepared, message_body(message));
+    start_job(session, &execute_job, portal->prepared, portal, message_body(message));
     return MESSAGE_DROP;
   }
 

@@ -45,6 +45,7 @@ struct session {
   const rewrite_options_t *options;
   const char *failure;
   profile_t server;
+  uint64_t key_digest; /* of the server's BackendKeyData */
   stream_t from_client, from_server;
   expectations_t expected;
   registry_t registry;

@@ -4,12 +4,17 @@
 
 #include "proxy/session/parameters.h"
 
+#define QUERY_CANCELED "57014"
+
 /* A smaller statement takes a millisecond or two, and is dealt with on the loop. */
 enum { LARGEST_ON_LOOP = 32 * 1024 };
 
 static const sql_error_t too_long = {PROGRAM_LIMIT_EXCEEDED,
                                      "a statement with MERGE is longer than 64 MB",
                                      "Load the rows into a table, and merge from that.", NO_OFFSET};
+
+static const sql_error_t cancelled = {QUERY_CANCELED, "canceling statement due to user request",
+                                      NULL, NO_OFFSET};
 
 static void recall(session_t *session, job_t *job) {
   answers_trim(&job->answers, 0);
@@ -42,6 +47,7 @@ void job_end(session_t *session) {
   answers_trim(&job->answers, 0);
   buf_free(&job->message);
   prepared_release(job->prepared);
+  portal_release(job->portal);
   planned_release(job->planned);
   request_release(job->request);
   free(job);
@@ -121,6 +127,17 @@ static bool begin_again(session_t *session, job_t *job) {
   return true;
 }
 
+/* Between the steps of a plan, what has been written may already be committed. */
+static bool obey_cancel(session_t *session, job_t *job) {
+  if (!job->is_cancelled || job->next_step > 0 || job->query.next_step > 0 ||
+      job->query.is_finished)
+    return false;
+  job->is_cancelled = false;
+  job_send_error(session, job, &cancelled);
+  send_flush(session);
+  return true;
+}
+
 void job_resume(session_t *session) {
   job_t *job = session->job;
   if (job->has_failed) {
@@ -132,7 +149,7 @@ void job_resume(session_t *session) {
     job_end(session);
     return;
   }
-  if (begin_again(session, job))
+  if (obey_cancel(session, job) || begin_again(session, job))
     return;
   if (!job->has_thought) {
     take_stock(session, job);
@@ -281,6 +298,16 @@ handling_t job_handling(const job_t *job, const step_t *step) {
   handling.guards = step->guards;
   handling.mutes_notices = step->reply == REPLY_QUIET;
   return handling;
+}
+
+void job_send_error(session_t *session, job_t *job, const sql_error_t *error) {
+  handling_t handling =
+      job->planned ? job_handling(job, NULL) : (handling_t){.started = job->started};
+  handling.refusal = error;
+  handling.is_own = true;
+  handling.belongs_to_job = error == &cancelled;
+  send_description(session, SPAN(FAILING_SQL), (span_t){0}, &handling);
+  session->batch.is_open = true;
 }
 
 void job_ask(session_t *session, job_t *job, bool ends_with_sync) {

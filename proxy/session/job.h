@@ -48,6 +48,7 @@ struct job {
   planned_t *planned;   /* the latest plan, which may be only questions */
   prepared_t *prepared; /* for a Bind or an Execute */
   buf_t message;        /* likewise */
+  portal_t *portal;     /* that is executed */
   size_t next_step;
   bool has_barrier, is_after_barrier;
   query_state_t query;
@@ -61,7 +62,7 @@ struct job {
 
   bool needs_parsing, is_of_no_concern;
   const sql_error_t *refusal; /* owned by `planned` */
-  bool is_working, has_thought, has_failed, is_out_of_memory;
+  bool is_working, has_thought, has_failed, is_cancelled, is_out_of_memory;
   bool has_asked; /* so its view of the transaction is fixed: the questions depend on it */
   bool has_asked_unlocked;
   bool needs_recall; /* its answers are out of date */
@@ -99,6 +100,8 @@ bool job_plan_execute(const session_t *session, job_t *job, const prepared_t *ca
 
 /* While acting. */
 void job_pass_message(session_t *session, job_t *job);
+/* Makes the server fail, so that the client gets `error` with all that follows from one. */
+void job_send_error(session_t *session, job_t *job, const sql_error_t *error);
 void job_ask(session_t *session, job_t *job, bool ends_with_sync);
 /* For a step of job->planned, or for its refusal if `step` is NULL. */
 handling_t job_handling(const job_t *job, const step_t *step);

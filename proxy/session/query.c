@@ -79,13 +79,22 @@ static void add_refusal(job_t *job) {
   job->query.next_statement = job->request->script.statements.count;
 }
 
-/* BEGIN makes the implicit transaction the client's. COMMIT and ROLLBACK end it with a warning, and
- * a savepoint fails in it: the server does all that once the proxy's block is out of the way. */
+static bool starts_with_word(const script_t *script, const statement_t *statement,
+                             const char *word) {
+  lexeme_t first = skim_next_code(&script->rules, script->text, statement->start);
+  return span_is_nocase(span_slice(script->text, first.start, first.end), word);
+}
+
+/* BEGIN makes the implicit transaction the client's, and PREPARE TRANSACTION takes it over. COMMIT
+ * and ROLLBACK end it with a warning, and a savepoint fails in it: the server does all that once
+ * the proxy's block is out of the way. */
 static void add_transaction_control(job_t *job, const statement_t *statement) {
   query_state_t *query = &job->query;
   handling_t model = {0};
   if (query->owns_block && statement->kind == STATEMENT_BEGIN)
     model = (handling_t){.mutes_notices = true, .block_change = BLOCK_CEASES_TO_BE_OURS};
+  else if (query->owns_block && starts_with_word(&job->request->script, statement, "prepare"))
+    model = (handling_t){.block_change = BLOCK_CEASES_TO_BE_OURS};
   else if (query->owns_block)
     add_own(job, statement->kind == STATEMENT_COMMIT ? "COMMIT" : "ROLLBACK",
             BLOCK_CEASES_TO_BE_OURS);
@@ -223,8 +232,11 @@ static bool renew(composer_t *composer, prepared_t *callee) {
     return false;
   span_t text = sql_span(&job->planned->plan.steps.items[0].sql);
   if (sql_digest(text) != callee->digest) {
-    if (callee->digest != 0) {
-      add_own(job, "DEALLOCATE ", BLOCK_STAYS);
+    bool is_in_chunk = callee->digest == 0 && callee->batch == composer->session->batch.number;
+    if (!callee->is_deallocated || is_in_chunk) {
+      handling_t *deallocate = add_own(job, "DEALLOCATE ", BLOCK_STAYS);
+      deallocate->subject = prepared_share(callee);
+      deallocate->deallocates = true;
       sql_put_name(sql, callee->statement->prepared);
     }
     handling_t *handling = add_own(job, "", BLOCK_STAYS);
@@ -272,8 +284,7 @@ static bool add_execute(composer_t *composer, const statement_t *statement, prep
 /* Of the settings, only these change what a name means, or must come before any question. */
 static bool may_alter(const script_t *script, const statement_t *statement) {
   span_t text = span_slice(script->text, statement->start, statement->end);
-  lexeme_t first = skim_next_code(&script->rules, text, 0);
-  if (!span_is_nocase(span_slice(text, first.start, first.end), "set"))
+  if (!starts_with_word(script, statement, "set"))
     return statement->may_alter;
   const char *const words[] = {"search_path", "schema",       "role",     "authorization",
                                "transaction", "row_security", "sensitive"};
@@ -520,7 +531,7 @@ static void wind_up(session_t *session, job_t *job) {
     send_own_sync(session);
     session_end_batch(session);
   } else if (session->owns_block) {
-    session->owns_block = false;
+    /* The block stays the proxy's until the server is idle, since a cancel may hit this too. */
     send_query(session, SPAN("ROLLBACK"));
     const handling_t chore = {.reply = REPLY_QUIET, .is_own = true, .is_chore = true};
     send_expect(session, EXPECT_RESULT, &chore);

@@ -9,8 +9,7 @@
 enum { SIGNIFICANT_BYTES = 63 };
 
 struct name {
-  prepared_t *top;
-  portal_t portal;
+  layer_t *top, *bottom;
   UT_hash_handle hh;
   char key[SIGNIFICANT_BYTES];
 };
@@ -37,22 +36,14 @@ static struct name *find_or_add(struct name **table, span_t name) {
   return NULL;
 }
 
-static void discard(struct name **table, struct name *entry) {
-  HASH_DEL(*table, entry);
-  prepared_release(entry->portal.prepared);
-  planned_release(entry->portal.planned);
-  buf_free(&entry->portal.parameters);
-  free(entry);
-}
-
 prepared_t *prepared_share(prepared_t *prepared) {
   if (prepared)
-    prepared->references++;
+    prepared->layer.references++;
   return prepared;
 }
 
 void prepared_release(prepared_t *prepared) {
-  if (!prepared || --prepared->references > 0)
+  if (!prepared || --prepared->layer.references > 0)
     return;
   planned_release(prepared->planned);
   request_release(prepared->request);
@@ -60,9 +51,79 @@ void prepared_release(prepared_t *prepared) {
   free(prepared);
 }
 
-prepared_t *registry_latest(const registry_t *registry, span_t name) {
-  const struct name *entry = find(registry->statements, name);
+portal_t *portal_share(portal_t *portal) {
+  if (portal)
+    portal->layer.references++;
+  return portal;
+}
+
+void portal_release(portal_t *portal) {
+  if (!portal || --portal->layer.references > 0)
+    return;
+  prepared_release(portal->prepared);
+  planned_release(portal->planned);
+  buf_free(&portal->parameters);
+  free(portal);
+}
+
+static void release(layer_t *layer) {
+  if (layer->is_portal)
+    portal_release((portal_t *)layer);
+  else
+    prepared_release((prepared_t *)layer);
+}
+
+static bool is_blank(const layer_t *layer) {
+  return layer->is_portal ? !((const portal_t *)layer)->prepared
+                          : !((const prepared_t *)layer)->request;
+}
+
+static layer_t *top_of(struct name *table, span_t name) {
+  const struct name *entry = find(table, name);
   return entry ? entry->top : NULL;
+}
+
+/* One reference is the registry's, and one the caller's. */
+static layer_t *add_layer(struct name **table, span_t name, size_t size) {
+  layer_t *layer = calloc(1, size);
+  struct name *entry = layer ? find_or_add(table, name) : NULL;
+  if (!entry) {
+    free(layer);
+    return NULL;
+  }
+  *layer = (layer_t){.references = 2, .name = entry, .below = entry->top};
+  *(entry->top ? &entry->top->above : &entry->bottom) = layer;
+  return entry->top = layer;
+}
+
+/* The registry's reference passes to the caller. */
+static layer_t *take_out(registry_t *registry, layer_t *layer) {
+  struct name *entry = layer->name;
+  *(layer->below ? &layer->below->above : &entry->bottom) = layer->above;
+  *(layer->above ? &layer->above->below : &entry->top) = layer->below;
+  layer->name = NULL;
+  layer->above = layer->below = NULL;
+  if (!entry->top) {
+    struct name **table = layer->is_portal ? &registry->portals : &registry->statements;
+    HASH_DEL(*table, entry);
+    free(entry);
+  }
+  return layer;
+}
+
+void registry_settle(registry_t *registry, layer_t *change, bool has_happened) {
+  change->is_confirmed = has_happened;
+  for (layer_t *layer = change->below, *next; has_happened && layer; layer = next) {
+    next = layer->below;
+    release(take_out(registry, layer));
+  }
+  if (change->name && (!has_happened || is_blank(change)))
+    take_out(registry, change)->references--;
+  release(change);
+}
+
+prepared_t *registry_latest(const registry_t *registry, span_t name) {
+  return (prepared_t *)top_of(registry->statements, name);
 }
 
 prepared_t *registry_find(const registry_t *registry, span_t name) {
@@ -71,86 +132,52 @@ prepared_t *registry_find(const registry_t *registry, span_t name) {
 }
 
 prepared_t *registry_change(registry_t *registry, span_t name, uint64_t batch) {
-  prepared_t *change = calloc(1, sizeof *change);
-  struct name *entry = change ? find_or_add(&registry->statements, name) : NULL;
-  if (!entry) {
-    free(change);
-    return NULL;
-  }
-  *change = (prepared_t){.references = 2, .batch = batch, .name = entry, .below = entry->top};
-  if (entry->top)
-    entry->top->above = change;
-  return entry->top = change;
-}
-
-static void unlink_layer(registry_t *registry, prepared_t *layer) {
-  struct name *entry = layer->name;
-  if (layer->below)
-    layer->below->above = layer->above;
-  *(layer->above ? &layer->above->below : &entry->top) = layer->below;
-  layer->name = NULL;
-  layer->above = layer->below = NULL;
-  prepared_release(layer);
-  if (!entry->top)
-    discard(&registry->statements, entry);
-}
-
-void registry_settle(registry_t *registry, prepared_t *change, bool has_happened) {
-  change->is_confirmed = has_happened;
-  while (has_happened && change->below)
-    unlink_layer(registry, change->below);
-  if (change->name && (!has_happened || !change->request))
-    unlink_layer(registry, change);
-  prepared_release(change);
+  prepared_t *change = (prepared_t *)add_layer(&registry->statements, name, sizeof *change);
+  if (change)
+    change->batch = batch;
+  return change;
 }
 
 /* Only the lowest layer of a name can be a confirmed one. */
-static void drop_confirmed(registry_t *registry, bool spares_unnamed) {
-  for (struct name *entry = registry->statements, *next; entry; entry = next) {
+static void drop_confirmed(registry_t *registry, struct name *table, bool spares_unnamed) {
+  for (struct name *entry = table, *next; entry; entry = next) {
     next = entry->hh.next;
-    prepared_t *lowest = entry->top;
-    while (lowest->below)
-      lowest = lowest->below;
+    layer_t *lowest = entry->bottom;
     if (lowest->is_confirmed && !(spares_unnamed && entry->hh.keylen == 0))
-      unlink_layer(registry, lowest);
+      release(take_out(registry, lowest));
   }
 }
 
 void registry_drop_named(registry_t *registry) {
-  drop_confirmed(registry, true);
+  drop_confirmed(registry, registry->statements, true);
+}
+
+portal_t *registry_latest_portal(const registry_t *registry, span_t name) {
+  return (portal_t *)top_of(registry->portals, name);
 }
 
 portal_t *registry_find_portal(const registry_t *registry, span_t name) {
-  struct name *entry = find(registry->portals, name);
-  return entry ? &entry->portal : NULL;
+  portal_t *latest = registry_latest_portal(registry, name);
+  return latest && latest->prepared ? latest : NULL;
 }
 
-portal_t *registry_open_portal(registry_t *registry, span_t name, prepared_t *prepared) {
-  registry_close_portal(registry, name);
-  struct name *entry = find_or_add(&registry->portals, name);
-  if (!entry)
+portal_t *registry_change_portal(registry_t *registry, span_t name, prepared_t *prepared,
+                                 uint64_t batch) {
+  portal_t *change = (portal_t *)add_layer(&registry->portals, name, sizeof *change);
+  if (!change)
     return NULL;
-  entry->portal =
-      (portal_t){.prepared = prepared_share(prepared), .planned = planned_share(prepared->planned)};
-  return &entry->portal;
+  change->layer.is_portal = true;
+  change->prepared = prepared_share(prepared);
+  change->planned = prepared ? planned_share(prepared->planned) : NULL;
+  change->batch = (uint32_t)batch;
+  return change;
 }
 
-void registry_close_portal(registry_t *registry, span_t name) {
-  struct name *entry = find(registry->portals, name);
-  if (entry)
-    discard(&registry->portals, entry);
-}
-
-void registry_close_portals(registry_t *registry, uint32_t batch) {
-  for (struct name *entry = registry->portals, *next; entry; entry = next) {
-    next = entry->hh.next;
-    if (batch - entry->portal.batch <= INT32_MAX)
-      discard(&registry->portals, entry);
-  }
+void registry_close_portals(registry_t *registry) {
+  drop_confirmed(registry, registry->portals, false);
 }
 
 void registry_free(registry_t *registry) {
-  while (registry->portals)
-    discard(&registry->portals, registry->portals);
-  drop_confirmed(registry, false);
+  drop_confirmed(registry, registry->portals, false);
+  drop_confirmed(registry, registry->statements, false);
 }

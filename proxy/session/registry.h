@@ -9,9 +9,17 @@
 
 #include "proxy/session/request.h"
 
-typedef struct prepared prepared_t;
-struct prepared {
+/* One meaning of a name. It is the first member of a statement and of a portal. */
+typedef struct layer layer_t;
+struct layer {
   size_t references;
+  struct name *name; /* NULL once it has left the registry */
+  layer_t *above, *below;
+  bool is_portal, is_confirmed;
+};
+
+typedef struct {
+  layer_t layer;
   request_t *request;           /* NULL if the name now means something else, or nothing */
   const statement_t *statement; /* in the request: a MERGE, or SQL that prepares or executes one */
   planned_t *planned;           /* NULL unless it was planned */
@@ -19,17 +27,17 @@ struct prepared {
   uint64_t epoch;               /* of the facts that the plan was made from */
   uint64_t batch;               /* in which it was sent */
   buf_t parameter_types;        /* as the server resolved them: a ParameterDescription's body */
-  bool is_from_sql, is_confirmed, has_been_bound;
-
-  struct name *name; /* NULL once it has left the registry */
-  prepared_t *above, *below;
-};
+  uint64_t first_columns, columns; /* digests of its result columns, at first and now; or 0 */
+  bool is_from_sql, has_been_bound;
+  bool is_deallocated; /* by the proxy, which has yet to prepare it again */
+} prepared_t;
 
 typedef struct {
-  prepared_t *prepared;
-  planned_t *planned; /* as it was when it was bound */
-  buf_t parameters;   /* for a stand-in: the formats and values of its Bind */
-  uint32_t batch;     /* in which it was bound */
+  layer_t layer;
+  prepared_t *prepared; /* NULL if the name now means something else, or nothing */
+  planned_t *planned;   /* as it was when it was bound */
+  buf_t parameters;     /* for a stand-in: the formats and values of its Bind */
+  uint32_t batch;       /* in which it was bound */
   bool has_run;
 } portal_t;
 
@@ -46,19 +54,23 @@ prepared_t *registry_latest(const registry_t *registry, span_t name);
 /* Lays a blank entry over the name, and returns a reference to it, or NULL if memory is short. That
  * reference must go to registry_settle. */
 prepared_t *registry_change(registry_t *registry, span_t name, uint64_t batch);
-void registry_settle(registry_t *registry, prepared_t *change, bool has_happened);
+void registry_settle(registry_t *registry, layer_t *change, bool has_happened);
 /* For DEALLOCATE ALL: drops the named statements that the server has confirmed. */
 void registry_drop_named(registry_t *registry);
 
 prepared_t *prepared_share(prepared_t *prepared);
 void prepared_release(prepared_t *prepared);
 
+portal_t *portal_share(portal_t *portal);
+void portal_release(portal_t *portal);
+
 portal_t *registry_find_portal(const registry_t *registry, span_t name);
-/* Replaces any of that name. Returns NULL if memory is short. */
-portal_t *registry_open_portal(registry_t *registry, span_t name, prepared_t *prepared);
-void registry_close_portal(registry_t *registry, span_t name);
-/* Closes those that were bound in this batch or before. */
-void registry_close_portals(registry_t *registry, uint32_t batch);
+portal_t *registry_latest_portal(const registry_t *registry, span_t name);
+/* As registry_change. With no `prepared`, the change closes the portal. */
+portal_t *registry_change_portal(registry_t *registry, span_t name, prepared_t *prepared,
+                                 uint64_t batch);
+/* For the end of a transaction: closes those that the server has confirmed. */
+void registry_close_portals(registry_t *registry);
 
 /* Every change must have been settled. */
 void registry_free(registry_t *registry);

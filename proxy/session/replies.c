@@ -6,10 +6,10 @@
 #include "rewrite/version.h"
 
 enum {
-
   /* A longer message passes unread, or is hidden unread. */
   LONGEST_READ = 64 * 1024 * 1024,
-  FIELD_FIXED_BYTES = 18,
+  FIELD_ORIGIN_BYTES = 6,
+  FIELD_TYPE_BYTES = 10,
   REDSHIFT_FIELD_NAMES = 4,
 };
 
@@ -43,7 +43,7 @@ static size_t skim(const session_t *session, span_t bytes) {
 
 static size_t needs(const session_t *session, char type, size_t body_len) {
   const handling_t *handling = handling_of(session);
-  bool is_read = type == 'C' || type == 'Z' || type == 'S' || type == 'E' ||
+  bool is_read = type == 'C' || type == 'Z' || type == 'S' || type == 'E' || type == 'K' ||
                  (handling && (type == 'N' || type == 't')) ||
                  (!shows_rows(handling) && (type == 'D' || type == 'T'));
   return is_read && body_len <= LONGEST_READ ? body_len : 0;
@@ -90,8 +90,10 @@ static void fulfil(session_t *session) {
   session->retry.acknowledged += !handling || !handling->is_own;
   if (handling && handling->answer)
     keep_answer(session, handling);
-  if (handling && handling->subject && handling->digest)
+  if (handling && handling->subject && (handling->digest || handling->deallocates)) {
     handling->subject->digest = handling->digest;
+    handling->subject->is_deallocated = handling->deallocates;
+  }
   if (handling && handling->block_change != BLOCK_STAYS)
     session->owns_block = handling->block_change == BLOCK_BECOMES_OURS;
   expect_pop(&session->expected, &session->registry, true);
@@ -106,16 +108,34 @@ static fate_t take_acknowledgement(session_t *session, expected_t kind) {
   return fate;
 }
 
-static void read_column_names(const session_t *session, span_t body, answer_t *answer) {
-  wire_reader_t reader = {.rest = body};
-  for (uint16_t count = wire_read_u16(&reader); count > 0 && !reader.overrun; count--) {
-    answer_add_cell(answer, wire_read_string(&reader));
-    wire_read_bytes(&reader, FIELD_FIXED_BYTES);
-    if (!session->has_long_row_descriptions)
-      continue;
+/* Reads one column of a RowDescription, and returns its name. `type` includes the modifier. */
+static span_t read_column(const session_t *session, wire_reader_t *reader, span_t *type) {
+  span_t name = wire_read_string(reader);
+  wire_read_bytes(reader, FIELD_ORIGIN_BYTES);
+  *type = wire_read_bytes(reader, FIELD_TYPE_BYTES);
+  wire_read_u16(reader);
+  if (session->has_long_row_descriptions) {
     for (int i = 0; i < REDSHIFT_FIELD_NAMES; i++)
-      wire_read_string(&reader);
-    wire_read_u16(&reader);
+      wire_read_string(reader);
+    wire_read_u16(reader);
+  }
+  return name;
+}
+
+static void read_columns(const session_t *session, span_t body, const handling_t *handling) {
+  wire_reader_t reader = {.rest = body};
+  uint64_t digest = 0;
+  for (uint16_t count = wire_read_u16(&reader); count > 0 && !reader.overrun; count--) {
+    span_t type;
+    span_t name = read_column(session, &reader, &type);
+    digest = (digest * 31 + sql_digest(name)) * 31 + sql_digest(type);
+    if (handling->answer)
+      answer_add_cell(handling->answer, name);
+  }
+  prepared_t *subject = handling->subject;
+  if (subject && subject->planned && subject->planned->plan.steps.items[0].reply <= REPLY_SHOW) {
+    subject->columns = digest;
+    subject->first_columns = subject->first_columns ? subject->first_columns : digest;
   }
 }
 
@@ -126,8 +146,8 @@ static fate_t take_description(session_t *session, const message_t *message) {
   fate_t fate = shows_rows(handling) ? MESSAGE_PASS : MESSAGE_DROP;
   if (!is_described)
     return fate;
-  if (handling && handling->answer && message->type == 'T')
-    read_column_names(session, message_body(message), handling->answer);
+  if (handling && handling->is_own && message->type == 'T')
+    read_columns(session, message_body(message), handling);
   if (fate == MESSAGE_DROP && !handling->is_own)
     stream_insert(&session->from_server, session, SPAN("n\0\0\0\4"));
   fulfil(session);
@@ -225,14 +245,18 @@ static fate_t take_tag(session_t *session, const message_t *message) {
 }
 
 /* The server drops the rest of a Query, or every message up to the next Sync. */
-static void drop_skipped(session_t *session) {
+static void drop_skipped(session_t *session, bool is_hushed) {
   expectations_t *queue = &session->expected;
   expected_t kind = expect_head(queue)->kind;
   if (kind == EXPECT_NOTHING || kind >= EXPECT_QUERY_END)
     return;
   expected_t end = kind == EXPECT_RESULT ? EXPECT_QUERY_END : EXPECT_SYNC;
-  while (queue->count > 0 && expect_head(queue)->kind != end)
+  while (queue->count > 0 && expect_head(queue)->kind != end) {
+    const handling_t *handling = handling_of(session);
+    if (handling && handling->belongs_to_job && !is_hushed)
+      job_note_failure(session);
     expect_pop(queue, &session->registry, false);
+  }
   if (queue->count == 0)
     session->skipping = SKIP_BY_SERVER;
 }
@@ -254,7 +278,7 @@ static fate_t take_error(session_t *session, const message_t *message) {
     job_note_failure(session);
   session->rows = 0;
   session->is_copying_in = session->block_is_empty = false;
-  drop_skipped(session);
+  drop_skipped(session, is_hushed);
   return fate;
 }
 
@@ -278,11 +302,10 @@ static fate_t take_ready(session_t *session, const message_t *message) {
   const expectation_t *head = expect_head(&session->expected);
   fate_t fate = MESSAGE_PASS;
   session->status = wire_read_byte(&(wire_reader_t){.rest = message_body(message)});
-  session->has_run_since_ready = false;
+  session->has_run_since_ready = session->batch.has_moved_block = false;
   if (head->kind >= EXPECT_QUERY_END) {
-    /* A job may still need the portal that it runs. */
-    if (session->status == 'I' && !session->job && !(head->handling && head->handling->is_own))
-      registry_close_portals(&session->registry, head->batch);
+    if (session->status == 'I')
+      registry_close_portals(&session->registry);
     fate = head->handling && head->handling->is_own ? MESSAGE_DROP : MESSAGE_PASS;
     fulfil(session);
     if (fate == MESSAGE_PASS)
@@ -298,6 +321,9 @@ static fate_t take_ready(session_t *session, const message_t *message) {
 static fate_t take_copy_start(session_t *session) {
   expectations_t *queue = &session->expected;
   session->is_copying_in = queue->count > 0 && expect_enter_copy(queue);
+  /* The COPY will not end, and so nothing will be quiet, until more of the client's is passed on.
+   */
+  session->awaits_quiet &= !session->is_copying_in;
   /* The Sync that seemed to end its batch may have been one of those ignored. */
   if (queue->count > 0 && queue->ready_count == 0)
     session->batch.is_open = session->batch.has_run = true;
@@ -357,6 +383,12 @@ static fate_t take(session_t *session, const message_t *message) {
     return take_parameter_status(session, message);
   case 'G':
     return take_copy_start(session);
+  case 'H':
+    retry_forget(session); /* a COPY to the client cannot begin twice */
+    return MESSAGE_PASS;
+  case 'K':
+    session->key_digest = sql_digest(message_body(message));
+    return MESSAGE_PASS;
   default:
     return MESSAGE_PASS;
   }

@@ -22,11 +22,8 @@ void send_expect(session_t *session, expected_t kind, const handling_t *handling
   handling_t *copy = handling ? handling_new(handling) : NULL;
   if ((copy || !handling) && expect_push(&session->expected, kind, session->batch.number, copy))
     return;
-  if (handling && !copy) {
-    if (handling->change)
-      registry_settle(&session->registry, handling->change, false);
-    answer_release(handling->answer);
-  }
+  if (handling && !copy)
+    handling_settle(handling, &session->registry, false);
   handling_free(copy, &session->registry, false);
   session_fail_for_memory(session);
 }

@@ -83,7 +83,7 @@ static void tidy_up(session_t *session) {
       stages.len > 0 || (session->may_need_tidying && session->batch.is_open);
   bool drops_stages = stages.len > 0 && session->status == 'I';
   if ((!drops_stages && !session->has_leftovers) || session->batch.is_open || session->skipping ||
-      session->is_copying_in || stream_is_midway(&session->from_client))
+      session->is_copying_in)
     return;
   const handling_t chore = {.reply = REPLY_QUIET, .is_own = true, .is_chore = true};
   if (session->has_leftovers) {
@@ -101,11 +101,12 @@ static void tidy_up(session_t *session) {
   send_own_sync(session);
 }
 
-/* Whatever waits, waits for the server to owe nothing. */
+/* Whatever waits, waits for the server to owe nothing, and for a gap between messages: a COPY may
+ * fail while its data is passing. */
 static void move_on(session_t *session) {
   bool was_blocked = session->job || session->awaits_quiet;
   while (!session->failure && session->expected.count == 0 &&
-         !stream_is_midway(&session->from_server)) {
+         !stream_is_midway(&session->from_server) && !stream_is_midway(&session->from_client)) {
     session->may_be_altering = session->awaits_quiet = false;
     if (!session->job) {
       tidy_up(session);
@@ -120,8 +121,9 @@ static void move_on(session_t *session) {
 }
 
 bool session_feed(session_t *session, side_t from, span_t bytes) {
+  bool was_midway = stream_is_midway(&session->from_client);
   stream_feed(from == SIDE_CLIENT ? &session->from_client : &session->from_server, session, bytes);
-  if (from == SIDE_SERVER)
+  if (from == SIDE_SERVER || was_midway)
     move_on(session);
   return !session->failure;
 }
@@ -136,13 +138,25 @@ bool session_work_done(session_t *session) {
   return !session->failure;
 }
 
+void session_cancel(session_t *session, span_t key, uint64_t requested_at) {
+  job_t *job = session->job;
+  if (!job || job->started > requested_at || sql_digest(key) != session->key_digest)
+    return;
+  /* If the server is still busy with an earlier request, the cancel is for that one. */
+  const expectation_t *head = expect_head(&session->expected);
+  job->is_cancelled |= session->expected.count == 0 ||
+                       head->batch == (uint32_t)session->batch.number ||
+                       (head->handling && head->handling->belongs_to_job);
+}
+
 bool session_is_full(const session_t *session) {
   return request_handler.is_blocked(session) &&
          buf_len(&session->from_client.held) >= MOST_HELD_BYTES;
 }
 
-bool session_is_holding(const session_t *session) {
-  return request_handler.is_blocked(session);
+bool session_take_end_of_file(session_t *session) {
+  retry_forget(session);
+  return !request_handler.is_blocked(session);
 }
 
 bool session_is_idle(const session_t *session) {

@@ -51,13 +51,18 @@ void session_work(session_t *session);
 /* Returns as session_feed does. */
 __attribute__((warn_unused_result)) bool session_work_done(session_t *session);
 
+/* A cancel request arrived at `requested_at`, by the clock of the hooks. The server ignores one
+ * that finds it idle, so if `key` is this session's and a MERGE is being held, that will fail here.
+ */
+void session_cancel(session_t *session, span_t key, uint64_t requested_at);
+
 /* True while client messages wait for the server or for session_work, and so many are held that the
  * owner should stop reading from the client. Ask after each feed and after session_work_done. */
 bool session_is_full(const session_t *session);
 
-/* True if something that the client sent has yet to be passed on, so that the server's leg must not
- * be shut down after the client's end of file. */
-bool session_is_holding(const session_t *session);
+/* The client will send no more. Returns whether the server's leg may be shut down: not while
+ * something that the client sent has yet to be passed on. Call it again after each later event. */
+bool session_take_end_of_file(session_t *session);
 
 /* True outside a transaction with no request under way: closing now loses nothing. */
 bool session_is_idle(const session_t *session);

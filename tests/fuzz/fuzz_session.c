@@ -152,7 +152,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!play.has_odd_messages && !link->server.has_closed) {
       REQUIRE(!link->has_failed);
       check_replies(link);
-      REQUIRE(last == 'Z' && !session_is_holding(link->session));
+      REQUIRE(last == 'Z' && session_take_end_of_file(link->session));
       REQUIRE(session_is_idle(link->session) == (link->server.status == 'I'));
     }
   }

@@ -18,6 +18,13 @@ NO_COLUMN = one_row("missing", "'x'::text")
 TWICE = upsert("(SELECT 1 AS id, v FROM s) AS s")
 # Its UPDATE succeeds and its INSERT breaks the check constraint.
 FAILS_LATE = MERGE.replace("(id, v) VALUES (s.id, s.v)", "VALUES (s.id, s.v, -1)")
+# Its INSERTs name no columns, so its plan changes with the target.
+BY_POSITION = ("MERGE INTO t USING (SELECT 1 AS one) AS s ON t.id = $1 "
+               "WHEN MATCHED THEN UPDATE SET n = $2 "
+               "WHEN NOT MATCHED AND $1 < 0 THEN INSERT VALUES ($1) "
+               "WHEN NOT MATCHED THEN INSERT VALUES ($1, 'x', $2)")
+TO_VIEW = "ALTER TABLE t RENAME TO base; CREATE VIEW t AS TABLE base"
+TO_REAL = f"ALTER TABLE t ALTER n TYPE real; {TO_VIEW}"
 OTHER_WRITE = "INSERT INTO t VALUES (9, 'nine')"
 SHOW = "SELECT * FROM t ORDER BY 1, 2"
 COPY_IN = "COPY s FROM STDIN"
@@ -107,6 +114,10 @@ STATEMENTS = {
                               "EXECUTE m(2 + 2, 'y')", f"PREPARE m AS {MERGE}"],
     "PREPARE and EXECUTE in one string": [
         f"PREPARE m AS {PUT}; EXECUTE m(1, 'x'); EXECUTE M(4, 'y'); DEALLOCATE m"],
+    "EXECUTE twice of a plan that has changed": [
+        f"PREPARE m AS {BY_POSITION}", TO_VIEW, "EXECUTE m(5, 3); EXECUTE m(6, 3)"],
+    "EXECUTE of a plan whose renewal was skipped": [
+        f"PREPARE m AS {BY_POSITION}", TO_VIEW, "SELECT 1 / 0; EXECUTE m(5, 3)", "EXECUTE m(5, 3)"],
     "unnamed MERGE survives Sync": [[parse(MERGE), SYNC], again(), again()],
     "unnamed MERGE dies at a Query": [[parse(MERGE), SYNC], "SELECT 1", again()],
     "unnamed MERGE dies at Close": [[parse(MERGE), close_statement(), SYNC], again()],
@@ -139,6 +150,9 @@ PARAMETERS = {
                           describe_statement(), bind("x", 4, 5), execute(), SYNC]],
     "unused, undeclared": [[parse(one_row("$2::int", "'x'::text")), describe_statement(), SYNC]],
     "unused, with a bad value": [[parse(MERGE, types=[INT4]), bind("x"), execute(), SYNC]],
+    "types stay when the plan changes": [
+        [parse(BY_POSITION, "m"), describe_statement("m"), SYNC], TO_REAL,
+        [bind(5, struct.pack("!i", 9), statement="m", formats=[0, 1]), execute(), SYNC]],
     "parameter in a Query": [PUT],
     "wrong declared type": [[parse(UNDECLARED, types=[TEXT]), bind(1, "x", 8), execute(), SYNC]],
     "errors at Bind": [PREPARED, *([*run(OTHER_WRITE), bad, execute(), *put(4), SYNC] for bad in [
@@ -166,6 +180,16 @@ PORTALS = {
         "BEGIN", "SAVEPOINT a", [parse(MERGE), bind(portal="p"), SYNC], "ROLLBACK TO a",
         [execute("p"), SYNC]],
     "portal is closed": [[parse(MERGE), bind(portal="p"), close_portal("p"), execute("p"), SYNC]],
+    **{f"portal outlives {name}": [
+        "BEGIN", PREPARED, [bind(4, "x", statement="m", portal="p"), SYNC], "SAVEPOINT a",
+        [*failure, SYNC], "ROLLBACK TO a", [execute("p"), SYNC]]
+       for name, failure in {
+           "a Bind of other values to its name": [bind(5, "y", statement="m", portal="p")],
+           "a Bind of other SQL to its name": [parse("SELECT 1"), bind(portal="p")],
+           "a skipped Close": [parse("SELEC"), close_portal("p")]}.items()},
+    "cursor outlives a Bind to its name": [
+        "BEGIN", PREPARED, "DECLARE p CURSOR FOR SELECT 5", "SAVEPOINT a",
+        [bind(5, "y", statement="m", portal="p"), SYNC], "ROLLBACK TO a", [execute("p"), SYNC]],
     "portal is closed by SQL": [
         "BEGIN", [parse(MERGE), bind(portal="p"), SYNC], "CLOSE p", [execute("p"), SYNC]],
     "portal's name passes to a cursor": [
@@ -191,6 +215,8 @@ PIPELINES = {
     "Query is skipped after an error": [[parse("SELEC"), query(MERGE), SYNC, "Z"]],
     "Query ends an open pipeline": [[*run(PUT, 4, "x"), query(MERGE)]],
     "failed Query undoes an open pipeline": [[*run(OTHER_WRITE), query(TWICE)]],
+    "failed Query undoes an open pipeline that follows a COMMIT": [
+        "BEGIN", "COMMIT", [*run(OTHER_WRITE), query(TWICE)]],
     "bare Syncs and empty queries": [[SYNC, *run(""), *run(MERGE), SYNC, SYNC, query(""), FLUSH,
                                       *run("-- merge"), SYNC]],
     "batch with one Sync": [[parse(PUT, "m"), *(m for i in range(40) for m in put(i % 9, i)),
@@ -274,6 +300,8 @@ COPIES = {
     "in, given up": [[query(f"{MERGE}; {COPY_IN}; {MERGE}"), "G"], [ROWS, COPY_FAIL, "Z"]],
     "in, bad row": [[query(f"{MERGE}; {COPY_IN}"), "G"], [BAD_ROW, "Z"],
                     [ROWS, COPY_DONE, query(one_row(4, "'x'::text"))]],
+    "in, extended, with a Flush behind a MERGE": [
+        [*run(MERGE), *run(COPY_IN), SYNC, FLUSH, "G"], [ROWS, COPY_DONE, SYNC, "Z"]],
     "in, no such table": [[query("COPY missing FROM STDIN"), ROWS, COPY_DONE, query(MERGE)]],
     "in, Syncs and Flushes inside": [
         [query(COPY_IN), "G"], [SYNC, ROWS, FLUSH, SYNC, COPY_DONE, "Z"], MERGE],
@@ -340,6 +368,10 @@ RETURNING = {
         "BEGIN", [parse(ALIKE), bind(portal="p"), execute("p", 1), SYNC], SHOW, MERGE,
         [execute("p", 2), FLUSH, "s"], [execute("p"), SYNC]],
     "EXECUTE": [[parse(GIVES, "m"), SYNC], "EXECUTE m(1, 'x')", [*run("EXECUTE m(4, 'y')"), SYNC]],
+    "result type may not change with the plan": [
+        [parse(f"{BY_POSITION} RETURNING t.n", "m"), SYNC], TO_REAL, *[[*put(5, 9), SYNC]] * 2],
+    "same result from another plan": [
+        [parse(f"{BY_POSITION} RETURNING t.n", "m"), SYNC], TO_VIEW, *[[*put(5, 9), SYNC]] * 2],
     "inside WITH": [[*run(f"WITH m AS ({ALIKE}) SELECT count(*) FROM m"), SYNC]],
     "inside COPY": [f"COPY ({ALIKE}) TO STDOUT"],
 }

@@ -4,7 +4,7 @@ import pytest
 from support.common import wait_until
 from support.conversation import TABLES, upsert
 from support.pgwire import SYNC, Client, ServerError, query, run
-from support.relay import UP, Relay, message_starts
+from support.relay import DOWN, UP, Relay, message_starts
 
 BEFORE = [("1", "one"), ("2", "two")]
 AFTER = [("1", "one"), ("2", "deux"), ("3", "trois")]
@@ -110,3 +110,35 @@ def test_between_any_two_messages(database, own_proxy, cleanup, protocol):
 
     for offset in attempt(None):
         attempt(offset)
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.parametrize("begins", [False, True], ids=["autocommit", "in a transaction"])
+@pytest.mark.parametrize("protocol", REQUESTS)
+def test_while_the_server_is_idle(database, own_proxy, cleanup, protocol, begins, workers):
+    """The server has answered the proxy's first question, and so ignores the cancel."""
+    relay = cleanup.enter_context(Relay(database))
+    with Client(own_proxy("--workers", workers, backend=relay)) as client:
+        client.sql("BEGIN" if begins else "SELECT 1")
+        relay.watch().trap(DOWN, 0, client.cancel)
+        client.send(*REQUESTS[protocol])
+        with pytest.raises(ServerError, match="^57014"):
+            client.result()
+        assert client.status == ("E" if begins else "I")
+        client.sql("ROLLBACK")
+        assert_clean(client, BEFORE)
+        assert client.sql(upsert()).tags == ["MERGE 2"]
+
+
+def test_with_another_key(database, own_proxy, cleanup):
+    relay = cleanup.enter_context(Relay(database))
+    with Client(own_proxy(backend=relay)) as client:
+        client.key = client.key[:-1] + bytes([client.key[-1] ^ 1])
+        relay.watch().trap(DOWN, 0, client.cancel)
+        assert client.sql(upsert()).tags == ["MERGE 2"]
+
+
+def test_merge_behind_the_cancelled_request_runs(route):
+    with Client(route) as client:
+        cancel_while_waiting(route, client, "LOCK s", [query("TABLE s"), query(upsert())])
+        assert client.result().tags == ["MERGE 2"]

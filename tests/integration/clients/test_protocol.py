@@ -1,12 +1,15 @@
 """Around a MERGE, the replies through the proxy are those of PostgreSQL 18, message for message."""
+import socket
+
 import pytest
 
-from conversations import ALIKE, CONVERSATIONS, GIVES, JUDGES, UNLIKE_ON_9_5
+from conversations import ALIKE, CONVERSATIONS, GIVES, JUDGES, MERGE, UNLIKE_ON_9_5
 from support.conversation import assert_same, one_row
-from support.pgwire import SYNC, Client, query, run
+from support.pgwire import COPY_DONE, SYNC, Client, ServerError, copy_data, query, run
 from support.servers import JUDGE_VERSION
 
 UNSUPPORTED = "SELECT count(*) FROM t FOR UPDATE"
+RULE = "CREATE RULE r AS ON DELETE TO t DO ALSO NOTIFY changed"
 BYTE_BY_BYTE = ["statement: comments and empty statements", "parameter: binary",
                 "string: among other statements", "copy: in, extended",
                 "transaction: duplicate error skips to Sync"]
@@ -74,3 +77,49 @@ def test_pipeline_deeper_than_the_socket_buffers(route):
         replies = client.exchange(step * 60, "Z" * 60)
     assert "".join(reply.kind for reply in replies) == "12nC12TDCZ" * 60
     assert {reply.body for reply in replies if reply.kind == "C"} == {b"MERGE 1\0", b"SELECT 1\0"}
+
+
+def test_copy_fails_while_a_message_of_its_data_is_passing(route):
+    """The proxy's own ROLLBACK must wait for the end of that message."""
+    data = bytes(copy_data("4\tx\n" * 100))
+    with Client(route) as client:
+        client.exchange([query(f"{MERGE}; COPY s FROM STDIN")], "G")
+        client.socket.sendall(bytes(copy_data("bad\tx\n")) + data[:20])
+        client.read_until("E")
+        with Client(route):  # the proxy has then read all that the server had to say
+            pass
+        client.socket.sendall(data[20:] + bytes(COPY_DONE))
+        client.read_until("Z")
+        assert client.status == "I"
+        assert client.value("SELECT count(*) FROM t") == "2"
+
+
+def test_prepare_transaction_never_commits(route):
+    with Client(route) as client:
+        with pytest.raises(ServerError):
+            client.sql(f"{MERGE}; PREPARE TRANSACTION 'disabled on this server'")
+        assert client.status == "I"
+        assert client.value("SELECT count(*) FROM t") == "2"
+
+
+@pytest.mark.parametrize("plan", ["postgres"])
+def test_stale_plan_does_not_begin_a_copy_twice(route):
+    copy = f"COPY ({ALIKE}) TO STDOUT"
+    with Client(route) as client:
+        client.sql(copy)
+        route.admin.sql(f"{RULE}; DROP RULE r ON t")
+        kinds = [reply.kind for reply in client.exchange([query(copy)], "Z")]
+    assert kinds.count("H") == 1
+
+
+@pytest.mark.parametrize("plan", ["postgres"])
+def test_stale_plan_is_reported_to_a_client_that_has_half_closed(route):
+    with Client(route) as client:
+        client.sql(MERGE)
+        route.admin.sql(f"BEGIN; LOCK t; {RULE}")
+        client.send(query(MERGE))
+        client.socket.shutdown(socket.SHUT_WR)
+        with Client(route):  # the proxy has then seen the end of file
+            route.admin.sql("COMMIT")
+        with pytest.raises(ServerError, match="^0A000"):
+            client.result()

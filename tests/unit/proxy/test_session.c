@@ -132,7 +132,7 @@ static void send_padded_merge(int padding) {
 TEST(a_large_merge_is_planned_off_the_loop_and_holds_the_client_back) {
   begin(postgres, 0);
   send_padded_merge(100000);
-  assert_true(rig.has_work && session_is_holding(rig.session));
+  assert_true(rig.has_work && !session_take_end_of_file(rig.session));
   assert_false(session_is_full(rig.session));
   send_padded_merge(1000000);
   assert_true(session_is_full(rig.session));
