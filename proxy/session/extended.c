@@ -5,26 +5,12 @@
  * that the server still judges names, parameters and lifetimes; the steps are planned and sent at
  * the Execute. No Sync is added among them, so they share the client's transaction, explicit or
  * implicit. */
-#include "proxy/session/job.h"
+#include "proxy/session/extended.h"
+
 #include "proxy/session/parameters.h"
 
-static const job_kind_t bind_job;
-static const job_kind_t execute_job;
-
-static bool is_prepare(const statement_t *statement) {
-  return statement->kind == STATEMENT_MERGE && statement->outline->wrapper == WRAPPER_PREPARE;
-}
-
-/* What runs when a statement or a portal is executed. */
-typedef struct {
-  planned_t *planned; /* NULL if it is nothing of the proxy's */
-  reply_t reply;
-  bool is_stand_in;
-  prepared_t *callee; /* if it is an EXECUTE */
-} runnable_t;
-
-static runnable_t runnable(const session_t *session, const prepared_t *prepared,
-                           planned_t *planned) {
+runnable_t extended_runnable(const session_t *session, const prepared_t *prepared,
+                             planned_t *planned) {
   runnable_t found = {.planned = planned};
   const statement_t *statement = prepared->statement;
   if (statement->kind == STATEMENT_EXECUTE) {
@@ -42,7 +28,7 @@ static runnable_t runnable(const session_t *session, const prepared_t *prepared,
   return found;
 }
 
-static handling_t handling_for(const session_t *session, runnable_t what) {
+handling_t extended_handling(const session_t *session, runnable_t what) {
   if (!what.planned)
     return (handling_t){0};
   const plan_t *plan = &what.planned->plan;
@@ -62,9 +48,7 @@ static bool is_in_doubt(const session_t *session, span_t name) {
          latest->batch != session->batch.number && session->expected.count > 0;
 }
 
-/* A portal from an earlier batch may have ended with it, and its name passed to a cursor. A named
- * one may also have survived the Bind or the Close that was to end it. */
-static bool is_portal_in_doubt(const session_t *session, span_t name) {
+bool extended_portal_is_in_doubt(const session_t *session, span_t name) {
   const portal_t *latest = registry_latest_portal(&session->registry, name);
   return latest && (latest->prepared || name.len > 0) &&
          latest->batch != (uint32_t)session->batch.number && session->expected.ready_count > 0;
@@ -74,9 +58,7 @@ static bool has_lock(const plan_t *plan) {
   return plan->questions.count > 0 && plan->questions.items[0].kind == ASK_LOCK;
 }
 
-/* Returns true if there is a plan to act on. Questions that can have a transaction to themselves
- * get one, so that they do not fix the snapshot of the client's. */
-static bool has_plan(session_t *session, job_t *job) {
+bool extended_has_plan(session_t *session, job_t *job) {
   if (job->refusal) {
     job_send_error(session, job, job->refusal);
     job_end(session);
@@ -91,7 +73,7 @@ static bool has_plan(session_t *session, job_t *job) {
   return false;
 }
 
-static void wind_up(session_t *session, job_t *job) {
+void extended_wind_up(session_t *session, job_t *job) {
   (void)job;
   if (session->skipping == SKIP_NONE)
     session->skipping = SKIP_BY_PROXY;
@@ -152,7 +134,7 @@ static void act_on_parse(session_t *session, job_t *job) {
   if (fields->name.len == 0 && may_fail_early && !job->has_asked)
     send_close(session, 'S', fields->name,
                &(handling_t){.is_own = true, .change = requests_disown(session, fields->name)});
-  if (!has_plan(session, job))
+  if (!extended_has_plan(session, job))
     return;
   handling_t handling = handling_of_parse(job);
   handling.change = job_register(session, fields->name, job->request,
@@ -168,20 +150,20 @@ static void act_on_parse(session_t *session, job_t *job) {
   job_end(session);
 }
 
-const job_kind_t parse_job = {think_of_parse, act_on_parse, wind_up};
+const job_kind_t parse_job = {think_of_parse, act_on_parse, extended_wind_up};
 
 /* The count must come as text, whatever formats the client asks for the rows that it will not get.
  */
 static void send_bind(session_t *session, prepared_t *prepared, span_t body) {
   bind_t bind = parameters_read_bind(body);
-  runnable_t what = runnable(session, prepared, prepared->planned);
+  runnable_t what = extended_runnable(session, prepared, prepared->planned);
   portal_t *portal =
       registry_change_portal(&session->registry, bind.portal, prepared, session->batch.number);
   if (portal && what.is_stand_in)
     buf_append(&portal->parameters, bind.parameters);
   if (!portal || portal->parameters.failed)
     session_fail_for_memory(session);
-  handling_t handling = handling_for(session, what);
+  handling_t handling = extended_handling(session, what);
   handling.portal_change = portal;
   if (what.is_stand_in && !what.callee && buf_len(&prepared->parameter_types) == 0)
     learn_types(session, bind.statement, prepared);
@@ -230,7 +212,7 @@ static void prepare_again(session_t *session, job_t *job, span_t name, uint64_t 
 static void act_on_bind(session_t *session, job_t *job) {
   static const sql_error_t other_columns = {
       FEATURE_NOT_SUPPORTED, "cached plan must not change result type", NULL, NO_OFFSET};
-  if (!has_plan(session, job))
+  if (!extended_has_plan(session, job))
     return;
   prepared_t *prepared = job->prepared;
   span_t body = buf_span(&job->message);
@@ -255,10 +237,10 @@ static void act_on_bind(session_t *session, job_t *job) {
   job_end(session);
 }
 
-static const job_kind_t bind_job = {think_of_bind, act_on_bind, wind_up};
+static const job_kind_t bind_job = {think_of_bind, act_on_bind, extended_wind_up};
 
-static void start_job(session_t *session, const job_kind_t *kind, prepared_t *prepared,
-                      portal_t *portal, span_t body) {
+void extended_start_job(session_t *session, const job_kind_t *kind, prepared_t *prepared,
+                        portal_t *portal, span_t body) {
   job_t *job = job_new(session, kind, prepared->request);
   if (!job)
     return;
@@ -269,7 +251,7 @@ static void start_job(session_t *session, const job_kind_t *kind, prepared_t *pr
   job_resume(session);
 }
 
-static fate_t pass(session_t *session, expected_t kind, const handling_t *handling) {
+fate_t extended_pass(session_t *session, expected_t kind, const handling_t *handling) {
   send_expect(session, kind, handling);
   session->batch.is_open = true;
   return MESSAGE_PASS;
@@ -278,18 +260,18 @@ static fate_t pass(session_t *session, expected_t kind, const handling_t *handli
 /* For a Bind or a Close after which the name no longer means a portal of the proxy's. */
 static fate_t pass_ending_portal(session_t *session, expected_t kind, span_t name) {
   if (!registry_find_portal(&session->registry, name))
-    return pass(session, kind, NULL);
+    return extended_pass(session, kind, NULL);
   portal_t *change = registry_change_portal(&session->registry, name, NULL, session->batch.number);
   if (!change)
     session_fail_for_memory(session);
-  return pass(session, kind, &(handling_t){.portal_change = change});
+  return extended_pass(session, kind, &(handling_t){.portal_change = change});
 }
 
 fate_t extended_take_bind(session_t *session, const message_t *message) {
   span_t body = message_body(message);
   session->block_is_empty = false; /* a portal would not outlive its end */
   if (body.len == 0)
-    return pass(session, EXPECT_BIND, NULL);
+    return extended_pass(session, EXPECT_BIND, NULL);
   wire_reader_t reader = {.rest = body};
   span_t portal = wire_read_string(&reader);
   span_t name = wire_read_string(&reader);
@@ -307,7 +289,7 @@ fate_t extended_take_bind(session_t *session, const message_t *message) {
        !job_plan_is_stale(prepared, session->epoch, session->batch.number)))
     send_bind(session, prepared, body);
   else
-    start_job(session, &bind_job, prepared, NULL, body);
+    extended_start_job(session, &bind_job, prepared, NULL, body);
   return MESSAGE_DROP;
 }
 
@@ -331,12 +313,12 @@ fate_t extended_take_describe(session_t *session, const message_t *message) {
   const prepared_t *prepared = what == 'S' ? registry_find(&session->registry, name)
                                : portal    ? portal->prepared
                                            : NULL;
-  if (what == 'S' ? is_in_doubt(session, name) : is_portal_in_doubt(session, name))
+  if (what == 'S' ? is_in_doubt(session, name) : extended_portal_is_in_doubt(session, name))
     return requests_await_quiet(session);
   if (!prepared || reader.overrun)
-    return pass(session, EXPECT_DESCRIBE, NULL);
-  handling_t handling = handling_for(
-      session, runnable(session, prepared, portal ? portal->planned : prepared->planned));
+    return extended_pass(session, EXPECT_DESCRIBE, NULL);
+  handling_t handling = extended_handling(
+      session, extended_runnable(session, prepared, portal ? portal->planned : prepared->planned));
   handling.plan = PLAN_AS_IS;
   if (!portal && handling.reply > REPLY_SHOW && prepared->batch != session->batch.number) {
     if (session->expected.ready_count > 0)
@@ -344,7 +326,7 @@ fate_t extended_take_describe(session_t *session, const message_t *message) {
     if (describe_unasked(session, prepared))
       return MESSAGE_DROP;
   }
-  return pass(session, EXPECT_DESCRIBE, &handling);
+  return extended_pass(session, EXPECT_DESCRIBE, &handling);
 }
 
 fate_t extended_take_close(session_t *session, const message_t *message) {
@@ -354,147 +336,5 @@ fate_t extended_take_close(session_t *session, const message_t *message) {
   if (!reader.overrun && what == 'P')
     return pass_ending_portal(session, EXPECT_CLOSE, name);
   prepared_t *change = !reader.overrun && what == 'S' ? requests_disown(session, name) : NULL;
-  return pass(session, EXPECT_CLOSE, change ? &(handling_t){.change = change} : NULL);
-}
-
-static void think_of_execute(session_t *session, job_t *job) {
-  static const sql_error_t has_run = {OBJECT_NOT_IN_PREREQUISITE_STATE,
-                                      "portal cannot be run again", NULL, NO_OFFSET};
-  const portal_t *portal = job->portal;
-  const prepared_t *callee = runnable(session, job->prepared, portal->planned).callee;
-  if (job->next_step > 0)
-    return;
-  if (portal->has_run)
-    job_refuse(job, &has_run);
-  else if (callee)
-    job_plan_execute(session, job, callee, job->request, job->prepared->statement);
-  else
-    job_plan(session, job, job->request,
-             (plan_request_t){.statement = job->prepared->statement,
-                              .parameter_types = job->request->fields.parameter_types,
-                              .is_alone = job->is_alone,
-                              .is_in_block = job->is_in_block});
-}
-
-static void send_step(session_t *session, const job_t *job, const portal_t *portal,
-                      const step_t *step) {
-  const plan_t *plan = &job->planned->plan;
-  handling_t handling = job_handling(job, step);
-  handling.ends_merge = step == &plan->steps.items[plan->steps.count - 1];
-  handling.belongs_to_job = job->has_barrier;
-  buf_t types = {0};
-  span_t parameters = {0};
-  if (step->takes_parameters) {
-    parameters = buf_span(&portal->parameters);
-    parameters_choose_types(&types, job->prepared, parameters, sql_span(&step->sql));
-  }
-  if (types.failed)
-    session_fail_for_memory(session);
-  send_statement(session, sql_span(&step->sql), buf_span(&types), parameters, &handling);
-  buf_free(&types);
-}
-
-/* The server says whether the portal is still there. */
-static void check_portal(session_t *session, const job_t *job) {
-  span_t name = wire_read_string(&(wire_reader_t){.rest = buf_span(&job->message)});
-  send_describe(
-      session, 'P', name,
-      &(handling_t){.reply = REPLY_QUIET, .is_own = true, .belongs_to_job = job->has_barrier});
-}
-
-static void act_on_execute(session_t *session, job_t *job) {
-  if (job->refusal)
-    check_portal(session, job);
-  if (!has_plan(session, job))
-    return;
-  if (job->next_step == 0 && buf_len(&job->prepared->parameter_types) == 0 &&
-      session->expected.count > 0) {
-    send_flush(session); /* for the description of the parameters */
-    return;
-  }
-  portal_t *portal = job->portal;
-  const plan_t *plan = &job->planned->plan;
-  if (job->next_step == 0) {
-    VECTOR_EACH (step, plan->steps)
-      job->has_barrier |= step->stands_alone;
-    check_portal(session, job);
-    if (job->prepared->statement->kind == STATEMENT_EXECUTE)
-      send_close(session, 'S', SPAN(EXECUTED_STEP), &(handling_t){.is_own = true});
-    job_note_plan(session, plan);
-    portal->has_run = session->batch.is_open = session->batch.has_run = true;
-    job->next_step = 1;
-  }
-  /* `next_step` counts from 1. A step that stands alone has a Sync on either side. */
-  for (bool is_first = job->is_after_barrier; job->next_step <= plan->steps.count;
-       is_first = false) {
-    const step_t *step = &plan->steps.items[job->next_step - 1];
-    job->is_after_barrier =
-        !is_first && (step->stands_alone || (job->next_step > 1 && step[-1].stands_alone));
-    if (job->is_after_barrier) {
-      send_own_sync(session);
-      return;
-    }
-    job->has_barrier &= job->next_step < plan->steps.count;
-    send_step(session, job, portal, step);
-    job->next_step++;
-  }
-  job_end(session);
-}
-
-static const job_kind_t execute_job = {think_of_execute, act_on_execute, wind_up};
-
-/* SQL that prepares or deallocates a statement has its effect when it is executed. */
-static prepared_t *change_by(session_t *session, const portal_t *portal) {
-  const prepared_t *prepared = portal->prepared;
-  const statement_t *statement = prepared->statement;
-  if (prepared->is_from_sql || portal->has_run)
-    return NULL;
-  if (statement->kind == STATEMENT_PREPARE || statement->kind == STATEMENT_DEALLOCATE)
-    return requests_disown(session, statement->prepared);
-  if (!is_prepare(statement))
-    return NULL;
-  prepared_t *change =
-      job_register(session, statement->prepared, prepared->request, statement, portal->planned);
-  if (change)
-    change->is_from_sql = true;
-  else
-    session_fail_for_memory(session);
-  return change;
-}
-
-fate_t extended_take_execute(session_t *session, const message_t *message) {
-  wire_reader_t reader = {.rest = message_body(message)};
-  span_t name = wire_read_string(&reader);
-  wire_read_u32(&reader);
-  portal_t *portal = reader.overrun ? NULL : registry_find_portal(&session->registry, name);
-  if (is_portal_in_doubt(session, name))
-    return requests_await_quiet(session);
-  runnable_t what = portal ? runnable(session, portal->prepared, portal->planned) : (runnable_t){0};
-  bool hides_rows = what.reply > REPLY_SHOW;
-  if (what.is_stand_in || (portal && hides_rows && portal->has_run)) {
-    /* The plan depends on the transaction, which an earlier batch may yet begin or end. */
-    if (session->expected.ready_count > 0)
-      return requests_await_quiet(session);
-    start_job(session, &execute_job, portal->prepared, portal, message_body(message));
-    return MESSAGE_DROP;
-  }
-
-  session->batch.has_run = true;
-  if (!portal)
-    return pass(session, EXPECT_EXECUTE, NULL);
-  handling_t handling = handling_for(session, what);
-  handling.ends_merge = what.planned != NULL;
-  handling.change = change_by(session, portal);
-  portal->has_run = true;
-  if (!hides_rows)
-    return pass(session, EXPECT_EXECUTE, &handling);
-  /* A limit on rows would suspend the portal before its tag. */
-  buf_t out = {0};
-  size_t mark = wire_begin(&out, 'E');
-  wire_put_string(&out, name);
-  wire_put_u32(&out, 0);
-  wire_end(&out, mark);
-  send_to_server(session, &out);
-  pass(session, EXPECT_EXECUTE, &handling);
-  return MESSAGE_DROP;
+  return extended_pass(session, EXPECT_CLOSE, change ? &(handling_t){.change = change} : NULL);
 }

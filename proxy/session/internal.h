@@ -2,7 +2,9 @@
  *
  *   requests.c   the client's messages: most pass, and one that concerns a MERGE starts a job
  *   job.c        takes such a message through parsing, questions and planning
- *   query.c      a job for a Query;  extended.c: for a Parse, a Bind or an Execute
+ *   query.c      a job for a Query, whose SQL chunk.c puts together
+ *   extended.c   jobs for a Parse and a Bind;  execute.c: for an Execute
+ *   retry.c      reads a MERGE again if its plan proves stale
  *   replies.c    the server's messages, matched to what is expected;  errors.c: its errors
  *   send.c       the proxy's own messages
  */
@@ -50,7 +52,6 @@ struct session {
   expectations_t expected;
   registry_t registry;
   job_t *job; /* while there is one, the client's later messages wait */
-
   retry_t retry;
 
   batch_t batch;
@@ -60,6 +61,7 @@ struct session {
   bool awaits_quiet; /* the client's next message waits until nothing is expected */
   bool owns_block;   /* the open transaction block began with the proxy's BEGIN */
 
+  /* For beginning a Redshift transaction again: see job.c. */
   bool has_run_since_ready;
   bool block_is_empty;    /* nothing but its BEGIN has run */
   bool has_block_options; /* some BEGIN of the client's has had any, such as READ ONLY */
@@ -69,12 +71,11 @@ struct session {
   bool may_be_altering; /* a statement that may alter something is under way */
   bool has_altered;     /* one has run in this transaction, and a rollback would undo it */
 
-  uint64_t rows;      /* of the MERGE whose replies are arriving */
-  size_t stage_count; /* of this transaction's MERGEs that have used a stage */
-  buf_t kept_stages;  /* their names, each followed by a comma */
-  bool has_leftovers; /* a failure may have left a statement of the proxy's prepared */
-
-  bool may_need_tidying; /* such a plan is under way */
+  uint64_t rows;         /* of the MERGE whose replies are arriving */
+  size_t stage_count;    /* of this transaction's MERGEs that have used a stage */
+  buf_t kept_stages;     /* their names, each followed by a comma */
+  bool has_leftovers;    /* a failure may have left a statement of the proxy's prepared */
+  bool may_need_tidying; /* a plan that could leave either is under way */
 
   bool has_rewritten;
   bool says_update; /* in place of the tag MERGE */

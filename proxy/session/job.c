@@ -43,7 +43,7 @@ void job_end(session_t *session) {
   job_t *job = session->job;
   if (!job)
     return;
-  query_free(session, &job->query);
+  chunk_free(session, &job->query.chunk);
   answers_trim(&job->answers, 0);
   buf_free(&job->message);
   prepared_release(job->prepared);

@@ -110,14 +110,14 @@ void job_note_plan(session_t *session, const plan_t *plan);
 
 /* query.c */
 extern const job_kind_t query_job;
-void query_free(session_t *session, query_state_t *query);
+
+/* chunk.c. Adds to job->query.chunk all that it can, and says in job->query.next what comes then.
+ */
+void chunk_compose(session_t *session, job_t *job);
+void chunk_free(session_t *session, chunk_t *chunk);
 
 /* extended.c */
 extern const job_kind_t parse_job;
-fate_t extended_take_bind(session_t *session, const message_t *message);
-fate_t extended_take_describe(session_t *session, const message_t *message);
-fate_t extended_take_execute(session_t *session, const message_t *message);
-fate_t extended_take_close(session_t *session, const message_t *message);
 
 /* Lays a statement of the request over the name. Returns the change, or NULL if memory is short. */
 prepared_t *job_register(session_t *session, span_t name, request_t *request,

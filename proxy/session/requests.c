@@ -1,6 +1,6 @@
 /* The client's messages. Ordinary SQL costs a search for five letters and a look at its first word.
  */
-#include "proxy/session/job.h"
+#include "proxy/session/extended.h"
 
 /* A Bind's two names are within this, or else too long to be the proxy's. */
 enum { NAMES_BYTES = 1024, LARGE_TEXT = 64 * 1024 };
