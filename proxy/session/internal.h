@@ -78,7 +78,8 @@ struct session {
   bool may_need_tidying; /* a plan that could leave either is under way */
 
   bool has_rewritten;
-  bool says_update; /* in place of the tag MERGE */
+  bool has_prepared_large; /* so a short EXECUTE may take long to plan */
+  bool says_update;        /* in place of the tag MERGE */
   bool has_long_row_descriptions;
 };
 

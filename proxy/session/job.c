@@ -83,11 +83,12 @@ bool job_add_answer(session_t *session, answer_t *answer) {
   return answers_add(&session->job->answers, answer);
 }
 
-static bool is_large(const job_t *job) {
-  if (job->kind == &query_job && job->query.is_finished)
+static bool is_large(const session_t *session, const job_t *job) {
+  if (job->query.is_finished)
     return false;
-  return job->request->script.text.len > LARGEST_ON_LOOP || job->unseen > 0 ||
-         (job->prepared && job->prepared->request->script.text.len > LARGEST_ON_LOOP);
+  span_t text = job->request->script.text;
+  return text.len > LARGEST_ON_LOOP || job->unseen > 0 ||
+         (session->has_prepared_large && skim_has_letters(text, SPAN("execute")));
 }
 
 /* Copies what thinking goes by, which a message from the server could change meanwhile. */
@@ -153,7 +154,7 @@ void job_resume(session_t *session) {
     return;
   if (!job->has_thought) {
     take_stock(session, job);
-    if (!is_large(job)) {
+    if (!is_large(session, job)) {
       job_think(session);
     } else if (session->expected.count > 0) {
       send_flush(session);
@@ -354,6 +355,7 @@ prepared_t *job_register(session_t *session, span_t name, request_t *request,
   prepared_t *change = registry_change(&session->registry, name, session->batch.number);
   if (!change)
     return NULL;
+  session->has_prepared_large |= request->script.text.len > LARGEST_ON_LOOP;
   change->request = request_share(request);
   change->statement = statement;
   change->planned = planned_share(planned);

@@ -140,6 +140,18 @@ TEST(a_large_merge_is_planned_off_the_loop_and_holds_the_client_back) {
   assert_false(session_is_full(rig.session));
 }
 
+TEST(a_large_merge_is_planned_off_the_loop_for_an_execute_too) {
+  begin(postgres, 0);
+  buf_t request = {0};
+  buf_printf(&request, "QPREPARE m AS " MERGE "%*s", 100000, "");
+  mock_link_request(&rig, buf_span(&request));
+  buf_free(&request);
+  mock_link_settle(&rig);
+  mock_link_request(&rig, SPAN("QEXECUTE m"));
+  assert_true(rig.has_work);
+  assert_string_equal(TALK("H"), "CZ");
+}
+
 TEST(a_merge_past_the_size_limit_is_refused_and_the_connection_lives) {
   begin(postgres, 0);
   send_padded_merge(MAX_SCRIPT_BYTES + 10000);
@@ -165,6 +177,7 @@ int main(void) {
       cmocka_unit_test_teardown(copy_data_passes_while_a_merge_waits_behind_it, end),
       cmocka_unit_test_teardown(a_large_merge_is_planned_off_the_loop_and_holds_the_client_back,
                                 end),
+      cmocka_unit_test_teardown(a_large_merge_is_planned_off_the_loop_for_an_execute_too, end),
       cmocka_unit_test_teardown(a_merge_past_the_size_limit_is_refused_and_the_connection_lives,
                                 end),
       cmocka_unit_test_teardown(an_impossible_length_ends_the_connection, end),
