@@ -42,10 +42,17 @@ handling_t extended_handling(const session_t *session, runnable_t what) {
 }
 
 /* A change from an earlier batch may have failed without this message being skipped. */
-static bool is_in_doubt(const session_t *session, span_t name) {
-  const prepared_t *latest = registry_latest(&session->registry, name);
+static bool may_have_failed(const session_t *session, const prepared_t *latest) {
   return latest && (!latest->layer.is_confirmed || (latest->planned && latest->digest == 0)) &&
          latest->batch != session->batch.number && session->expected.count > 0;
+}
+
+static bool is_in_doubt(const session_t *session, span_t name) {
+  const prepared_t *latest = registry_latest(&session->registry, name);
+  const statement_t *statement = latest ? latest->statement : NULL;
+  return may_have_failed(session, latest) ||
+         (statement && statement->kind == STATEMENT_EXECUTE &&
+          may_have_failed(session, registry_latest(&session->registry, statement->prepared)));
 }
 
 bool extended_portal_is_in_doubt(const session_t *session, span_t name) {
@@ -259,7 +266,7 @@ fate_t extended_pass(session_t *session, expected_t kind, const handling_t *hand
 
 /* For a Bind or a Close after which the name no longer means a portal of the proxy's. */
 static fate_t pass_ending_portal(session_t *session, expected_t kind, span_t name) {
-  if (!registry_find_portal(&session->registry, name))
+  if (!registry_latest_portal(&session->registry, name))
     return extended_pass(session, kind, NULL);
   portal_t *change = registry_change_portal(&session->registry, name, NULL, session->batch.number);
   if (!change)

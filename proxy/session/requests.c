@@ -42,7 +42,8 @@ fate_t requests_await_quiet(session_t *session) {
 }
 
 prepared_t *requests_disown(session_t *session, span_t name) {
-  if (!registry_find(&session->registry, name))
+  /* An earlier removal is not enough, since it may yet be withdrawn. */
+  if (!registry_latest(&session->registry, name))
     return NULL;
   prepared_t *change = registry_change(&session->registry, name, session->batch.number);
   if (!change)
