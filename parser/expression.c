@@ -16,7 +16,9 @@ bool expression_ends_operand(const tokens_t *tokens, uint32_t at) {
     return false;
   case TOKEN_SYMBOL:
     return TOKEN_IN(tokens, at, ")", "]") &&
-           !token_is(tokens, tokens->list.items[at].partner - 1, "operator");
+           !token_is(tokens, tokens->list.items[at].partner - 1, "operator") &&
+           !(token_is(tokens, tokens->list.items[at].partner - 1, "on") &&
+             token_is(tokens, tokens->list.items[at].partner - 2, "distinct"));
   case TOKEN_RESERVED:
     return TOKEN_IN(tokens, at, "null", "true", "false", "end", "isnull", "notnull", "user",
                     "current_date", "current_time", "current_timestamp", "localtime",
@@ -87,9 +89,9 @@ static bool names_type(const tokens_t *tokens, uint32_t at) {
 static bool is_pure_function(const tokens_t *tokens, uint32_t at) {
   return TOKEN_IN(tokens, at, "abs", "btrim", "ceil", "coalesce", "concat", "date", "date_part",
                   "date_trunc", "extract", "floor", "greatest", "least", "length", "lower", "lpad",
-                  "ltrim", "md5", "merge_action", "mod", "now", "nullif", "nvl", "position",
-                  "replace", "round", "rpad", "rtrim", "split_part", "substr", "substring",
-                  "to_char", "to_date", "to_timestamp", "trim", "trunc", "upper");
+                  "ltrim", "md5", "merge_action", "mod", "now", "nullif", "position", "replace",
+                  "round", "rpad", "rtrim", "split_part", "substr", "substring", "to_char",
+                  "to_date", "to_timestamp", "trim", "trunc", "upper");
 }
 
 bool expression_calls_at(const tokens_t *tokens, uint32_t at) {
@@ -114,7 +116,9 @@ bool expression_cannot_fail(const tokens_t *tokens, range_t range) {
     bool casts_constant = token_is(tokens, at, "::") &&
                           token_kind(tokens, at - 1) >= TOKEN_STRING &&
                           token_kind(tokens, at - 1) <= TOKEN_PARAMETER;
-    if (token_kind(tokens, at) == TOKEN_SYMBOL && !casts_constant &&
+    bool is_sign = token_is(tokens, at, "-") && token_kind(tokens, at + 1) == TOKEN_NUMBER &&
+                   !expression_ends_operand(tokens, at - 1);
+    if (token_kind(tokens, at) == TOKEN_SYMBOL && !casts_constant && !is_sign &&
         !TOKEN_IN(tokens, at, "(", ")", ",", ".", "=", "<>", "!=", "<", "<=", ">", ">="))
       return false;
     if (token_is(tokens, at, "(") && !token_is(tokens, at - 1, "coalesce") && at > range.from &&

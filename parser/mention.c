@@ -13,6 +13,7 @@ typedef struct {
   uint64_t hidden; /* a bit for each relation of the MERGE whose name a subquery has taken */
   bool is_in_subquery;
   place_t place;
+  bool is_in_output;
 } scope_t;
 
 static void walk(const finder_t *finder, range_t range, scope_t scope);
@@ -97,7 +98,9 @@ static uint32_t read_name(const finder_t *finder, uint32_t start, range_t list, 
   if (token_is(tokens, end, "(") || TOKEN_IN(tokens, start - 1, ".", "::", "as", "collate"))
     return end;
 
-  mention_t mention = {.relation = RELATION_UNKNOWN, .is_in_subquery = scope.is_in_subquery};
+  mention_t mention = {.relation = RELATION_UNKNOWN,
+                       .is_in_subquery = scope.is_in_subquery,
+                       .is_in_output = scope.is_in_output};
   bool has_star = token_is(tokens, end, ".") && token_is(tokens, end + 1, "*");
   uint32_t qualifiers = (end - start + 1) / 2 - !has_star;
   uint32_t parts = tokens->rules.dotted_paths && !has_star ? 1 : qualifiers;
@@ -139,21 +142,27 @@ static uint64_t names_taken(const finder_t *finder, relations_t declared) {
   return taken;
 }
 
-/* A table's own name mentions nothing, and a subquery in FROM does not see its neighbours. */
+/* A table's own name mentions nothing, and an item of FROM sees at most those before it. */
 static void walk_select(const finder_t *finder, range_t select, scope_t outer) {
   range_t from = from_list(finder->tokens, select);
   relations_t declared = from_relations(finder->tokens, finder->pool, from);
-  scope_t scope = {outer.hidden | names_taken(finder, declared), true, PLACE_OUTPUT};
+  scope_t scope = {outer.hidden | names_taken(finder, declared), true, PLACE_OUTPUT, true};
   range_t outputs = {select.from, from.from};
   outputs.to = select.from = RANGE_FIND(finder->tokens, outputs, "where", "group", "order");
   walk(finder, outputs, scope);
 
   scope.place = PLACE_VALUE;
+  scope.is_in_output = false;
+  scope_t lateral = outer;
   VECTOR_EACH (relation, declared) {
     bool sees_neighbours = relation->is_lateral || relation->kind != RELATION_QUERY;
     walk(finder, (range_t){select.from, relation->body.from}, scope);
     if (relation->kind != RELATION_TABLE)
-      walk(finder, relation->body, sees_neighbours ? scope : outer);
+      walk(finder, relation->body,
+           relation->kind == RELATION_JOIN ? scope
+           : sees_neighbours               ? lateral
+                                           : outer);
+    lateral.hidden |= names_taken(finder, (relations_t){relation, 1, 1});
     select.from = relation->body.to;
   }
   walk(finder, select, scope);
@@ -163,7 +172,7 @@ static void walk_query(const finder_t *finder, range_t query, scope_t scope) {
   for (uint32_t end; query.from < query.to; query.from = end + 1) {
     end = RANGE_FIND(finder->tokens, query, "union", "intersect", "except", "minus");
     uint32_t select = RANGE_FIND(finder->tokens, ((range_t){query.from, end}), "select");
-    scope = (scope_t){scope.hidden, true, PLACE_VALUE};
+    scope = (scope_t){scope.hidden, true, PLACE_VALUE, false};
     walk(finder, (range_t){query.from, select}, scope);
     walk_select(finder, (range_t){select, end}, scope);
   }
@@ -178,6 +187,38 @@ static bool opens_row(const tokens_t *tokens, uint32_t at) {
          !token_is(tokens, at - 1, "in") && RANGE_FIND(tokens, inside, ",") != inside.to;
 }
 
+static place_t place_inside(const tokens_t *tokens, uint32_t at) {
+  /* These name their elements after their arguments. */
+  if (TOKEN_IN(tokens, at - 1, "xmlforest", "xmlattributes"))
+    return PLACE_OUTPUT;
+  return opens_row(tokens, at) ? PLACE_ROW : PLACE_VALUE;
+}
+
+/* (s).x and (s.*).x, where s is a relation of the source. Returns the end, or `open` if it is not.
+ */
+static uint32_t read_field_of_row(const finder_t *finder, uint32_t open, scope_t scope) {
+  const tokens_t *tokens = finder->tokens;
+  range_t row = token_inside(tokens, open);
+  bool is_row =
+      row.to == row.from + 1 || (row.to == row.from + 3 && expression_is_star(tokens, row));
+  if (!token_is(tokens, open, "(") || !is_row || !token_is_name(tokens, row.from) ||
+      token_is_name(tokens, open - 1) || !token_is(tokens, row.to + 1, ".") ||
+      !token_is_name(tokens, row.to + 2))
+    return open;
+  int relation = find_relation(finder, row.from, 1, scope);
+  if (relation >= RELATION_OF_TARGET || (scope.is_in_subquery && row.to == row.from + 1))
+    return open;
+  VECTOR_PUSH(finder->pool, *finder->found,
+              (mention_t){.kind = MENTION_COLUMN,
+                          .range = {open, row.to + 3},
+                          .relation = relation,
+                          .column = token_name(tokens, finder->pool, row.to + 2),
+                          .is_in_subquery = scope.is_in_subquery,
+                          .is_in_output = scope.is_in_output,
+                          .has_path = true});
+  return row.to + 3;
+}
+
 static void walk(const finder_t *finder, range_t range, scope_t scope) {
   const tokens_t *tokens = finder->tokens;
   for (uint32_t at = range.from; at < range.to;) {
@@ -185,14 +226,19 @@ static void walk(const finder_t *finder, range_t range, scope_t scope) {
       at = read_name(finder, at, range, scope);
       continue;
     }
-    uint32_t next = token_skip(tokens, at);
+    uint32_t next = read_field_of_row(finder, at, scope);
+    if (next > at) {
+      at = next;
+      continue;
+    }
+    next = token_skip(tokens, at);
     if (next > range.to) {
       next = at + 1; /* The range ends inside a parenthesised join. */
     } else if (expression_opens_query(tokens, at)) {
       walk_query(finder, token_inside(tokens, at), scope);
     } else if (next > at + 1) {
-      scope_t inner = {scope.hidden, scope.is_in_subquery,
-                       opens_row(tokens, at) ? PLACE_ROW : PLACE_VALUE};
+      scope_t inner = {scope.hidden, scope.is_in_subquery, place_inside(tokens, at),
+                       scope.is_in_output};
       walk(finder, token_inside(tokens, at), inner);
     }
     at = next;
@@ -210,5 +256,5 @@ void mentions_find(mentions_t *found, const tokens_t *tokens, pool_t *pool, cons
     return;
   }
   finder_t finder = {tokens, pool, merge, found};
-  walk(&finder, expression, (scope_t){.place = place});
+  walk(&finder, expression, (scope_t){.place = place, .is_in_output = place == PLACE_OUTPUT});
 }

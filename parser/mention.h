@@ -20,6 +20,7 @@ typedef struct {
   int relation;  /* unknown if it is bare */
   span_t column; /* empty for a star */
   bool is_in_subquery;
+  bool is_in_output;  /* anywhere in an item of a select list */
   bool has_path;      /* the range goes on into the column's value, as Redshift's s.x.a[0] does */
   uint32_t label_end; /* if it gives an output column its name, where that item ends; or 0 */
 } mention_t;

@@ -54,7 +54,10 @@ static span_t carry_flat(planner_t *planner, int relation, span_t what, carried_
 
 /* In the PostgreSQL plan the copy goes by the source's own name, if it has just one. */
 static bool keeps_names(const planner_t *planner, int relation, span_t column) {
-  return planner->plan->kind == PLAN_POSTGRES && relation != RELATION_OF_TARGET &&
+  /* s.to_json means to_json(s), and must not see what the plan adds to the row. */
+  bool may_be_call = span_starts_with(column, "to_json") || span_is(column, "row_to_json") ||
+                     span_is(column, "hstore");
+  return planner->plan->kind == PLAN_POSTGRES && !may_be_call && relation != RELATION_OF_TARGET &&
          planner->merge->sources.count == 1 && !column_is_system(column);
 }
 
@@ -66,6 +69,9 @@ static span_t reference(planner_t *planner, int relation, span_t name) {
 }
 
 span_t carry_source_column(planner_t *planner, int relation, span_t name) {
+  if (planner->merge->sources.count == 1 && source_count_columns(planner, name) > 1)
+    planner_refuse(planner, "Give each a name of its own.",
+                   "the source of MERGE has several columns called \"%.*s\"", SPAN_ARGS(name));
   carried_t carried = {.origin_sql = reference(planner, relation, name)};
   if (!keeps_names(planner, relation, name))
     return carry_flat(planner, relation, name, carried);
@@ -112,8 +118,8 @@ static void carry_column(planner_t *planner, const mention_t *mention, int relat
   span_t what = mention->has_path ? range_text(planner->tokens, mention->range) : mention->column;
   span_t flat = carry_flat(planner, relation, what, carried);
   /* CASE, a cast and others pass a column's name on to the result, and so does a subquery. */
-  bool may_name_result = mention->range.from >= planner->merge->returning.from &&
-                         !range_is_empty(planner->merge->returning) && !mention->label_end;
+  bool may_name_result =
+      mention->is_in_output && !mention->label_end && !planner_is_on_redshift(planner);
   rename_mention(planner, mention, relation,
                  may_name_result ? format(planner, "(SELECT %S AS %I)", flat, mention->column)
                                  : flat);

@@ -36,7 +36,8 @@ static void put_value_test(planner_t *planner, const part_t *part, const table_t
   range_t value = part->is_returned ? expression_without_label(tokens, part->range) : part->range;
   const assignment_t *assignment = part->assignment;
   uint32_t first = expression_unwrap(tokens, value).from;
-  if (expression_is_star(tokens, value) || span_is(range_text(tokens, value), "*"))
+  if (part->is_subscript || expression_is_star(tokens, value) ||
+      span_is(range_text(tokens, value), "*"))
     return;
   if (assignment && assignment->kind == VALUE_IN_ROW) {
     put_row_test(planner, assignment);
@@ -47,6 +48,18 @@ static void put_value_test(planner_t *planner, const part_t *part, const table_t
     if (column && !planner_knows_parameter(planner, first))
       put(planner, " AND CAST(%V AS %S) IS NULL", range_of(first), column->plain_type);
   }
+}
+
+static void put_test(planner_t *planner, const part_t *part, const table_t *table) {
+  if (part->assignment || part->is_returned)
+    put_value_test(planner, part, table);
+  else if (part->clause)
+    put(planner, " AND (%V)", part->range);
+}
+
+void check_put_part(planner_t *planner, const part_t *part) {
+  put_from(planner, part->scope);
+  put_test(planner, part, NULL);
 }
 
 void check_put_query(planner_t *planner, check_filter_t filter, const table_t *table) {
@@ -61,10 +74,7 @@ void check_put_query(planner_t *planner, check_filter_t filter, const table_t *t
         put_from(planner, scope);
         is_open = true;
       }
-      if (part->assignment || part->is_returned)
-        put_value_test(planner, part, table);
-      else if (part->clause)
-        put(planner, " AND (%V)", part->range);
+      put_test(planner, part, table);
     }
   }
 }

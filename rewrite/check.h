@@ -11,6 +11,9 @@ typedef bool (*check_filter_t)(const planner_t *planner, const part_t *part);
 
 bool check_is_needed(const planner_t *planner, check_filter_t filter);
 
+/* Appends such a query for one part. */
+void check_put_part(planner_t *planner, const part_t *part);
+
 /* Appends the query, without the WITH list. With a `table`, a parameter that stands alone as a
  * value is given its column's type. */
 void check_put_query(planner_t *planner, check_filter_t filter, const table_t *table);

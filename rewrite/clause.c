@@ -2,6 +2,7 @@
 
 #include "rewrite/carry.h"
 #include "rewrite/print.h"
+#include "rewrite/typing.h"
 
 static bool passes(const clause_t *clause, clause_filter_t filter) {
   return (filter.matches & BIT(clause->match)) && (filter.actions & BIT(clause->action));
@@ -20,6 +21,12 @@ size_t clauses_count(const planner_t *planner, clause_filter_t filter) {
   VECTOR_EACH (clause, planner->clauses)
     count += passes(clause, filter);
   return count;
+}
+
+_Noreturn void clauses_fail_for_missing_target(planner_t *planner) {
+  const table_t *target = &planner->target;
+  planner_fail(planner, UNDEFINED_TABLE, token_offset(planner->tokens, target->written.from), NULL,
+               "relation \"%.*s\" does not exist", SPAN_ARGS(target->name));
 }
 
 void clauses_check_target(planner_t *planner) {
@@ -89,6 +96,21 @@ static void add_part(planner_t *planner, part_t part, place_t place) {
   VECTOR_PUSH(planner->pool, planner->parts, part);
 }
 
+static void add_subscripts(planner_t *planner, part_t part) {
+  range_t place = part.assignment->place;
+  part.is_subscript = true;
+  for (uint32_t at = place.from; at < place.to; at = token_skip(planner->tokens, at)) {
+    if (!token_is(planner->tokens, at, "[") || token_is(planner->tokens, at + 1, "]"))
+      continue;
+    part.range = token_inside(planner->tokens, at);
+    add_part(planner, part, PLACE_VALUE);
+    if (part.clause->action == ACTION_INSERT &&
+        planner->parts.items[planner->parts.count - 1].mentions.count > 0)
+      planner_refuse(planner, NULL,
+                     "a subscript in the column list of MERGE's INSERT must be a constant");
+  }
+}
+
 void clauses_analyse(planner_t *planner) {
   planner->parts.count = 0;
   add_part(planner, (part_t){.range = planner->merge->on}, PLACE_VALUE);
@@ -98,6 +120,7 @@ void clauses_analyse(planner_t *planner) {
     VECTOR_EACH (assignment, clause->assignments) {
       part.range = assignment->value;
       part.assignment = assignment;
+      add_subscripts(planner, part);
       if (assignment->kind != VALUE_DEFAULT && assignment->row_position == 0)
         add_part(planner, part, clause->action == ACTION_INSERT ? PLACE_ROW : PLACE_VALUE);
     }
@@ -105,6 +128,7 @@ void clauses_analyse(planner_t *planner) {
   ranges_t returned = range_split(planner->tokens, planner->pool, planner->merge->returning);
   VECTOR_EACH (item, returned)
     add_part(planner, (part_t){.range = *item, .is_returned = true}, PLACE_OUTPUT);
+  typing_analyse(planner);
 }
 
 /* Appends the source columns that a star among INSERT's values stands for. */
@@ -206,8 +230,7 @@ static void add_volatile(planner_t *planner, span_t name) {
 }
 
 bool clauses_read_volatility(planner_t *planner) {
-  /* Redshift's catalog is no guide. A function of the user's that changes its answer trips a guard.
-   */
+  /* Redshift's catalog is no guide to it. */
   add_volatile(planner, SPAN("random"));
   add_volatile(planner, SPAN("timeofday"));
   if (planner_is_on_redshift(planner) || !planner->request->answers)
@@ -215,8 +238,10 @@ bool clauses_read_volatility(planner_t *planner) {
 
   map_t seen = {0};
   sql_t names = {.pool = planner->pool};
-  for (uint32_t at = planner->merge->on.from; at < planner->merge->all.to; at++) {
-    if (!expression_calls_at(planner->tokens, at) || token_is(planner->tokens, at - 1, "then"))
+  for (uint32_t at = 0; at < planner->merge->all.to; at++) {
+    bool is_alias = expression_ends_operand(planner->tokens, at - 1);
+    if (!expression_calls_at(planner->tokens, at) || is_alias ||
+        token_is(planner->tokens, at, "insert"))
       continue;
     span_t name = token_name(planner->tokens, planner->pool, at);
     if (map_get(&seen, name))
@@ -297,10 +322,24 @@ bool clauses_is_row(const planner_t *planner, range_t value) {
          !expression_opens_query(tokens, open);
 }
 
+bool clauses_can_split_row(const planner_t *planner, const assignment_t *assignment) {
+  return expression_opens_query(planner->tokens, assignment->value.from) &&
+         !clauses_is_volatile(planner, assignment->value);
+}
+
+static void put_part_of_row(planner_t *planner, const assignment_t *assignment) {
+  put(planner, "(SELECT @%d FROM %R AS @row (", (int)assignment->row_position, assignment->value);
+  for (uint32_t i = 0; i < assignment->row_width; i++)
+    put(planner, i > 0 ? ", @%d" : "@%d", (int)i);
+  put(planner, "))");
+}
+
 void clauses_put_value(planner_t *planner, const assignment_t *assignment) {
   const tokens_t *tokens = planner->tokens;
   range_t value = assignment->value;
-  if (assignment->kind == VALUE_SOURCE_COLUMN)
+  if (assignment->kind == VALUE_IN_ROW)
+    put_part_of_row(planner, assignment);
+  else if (assignment->kind == VALUE_SOURCE_COLUMN)
     put(planner, "%S",
         carry_source_column(planner, assignment->source_relation, assignment->source_column));
   else if (dotted_name_end(tokens, value.from) == value.to || expression_is_star(tokens, value))

@@ -34,6 +34,8 @@ typedef VECTOR(const clause_t *) clause_set_t;
 clause_set_t clauses_select(planner_t *planner, clause_filter_t filter);
 size_t clauses_count(const planner_t *planner, clause_filter_t filter);
 
+_Noreturn void clauses_fail_for_missing_target(planner_t *planner);
+
 /* Refuses a target that MERGE cannot have, or not with these clauses. */
 void clauses_check_target(planner_t *planner);
 
@@ -78,7 +80,10 @@ void clauses_put_numbers(planner_t *planner, clause_set_t clauses);
  * once. */
 bool clauses_is_row(const planner_t *planner, range_t value);
 
-/* Appends an assignment's value, which must be an expression or a column of the source. */
+/* Whether (a, b) = (SELECT ...) may be evaluated once for each of its columns. */
+bool clauses_can_split_row(const planner_t *planner, const assignment_t *assignment);
+
+/* Appends an assignment's value, which must not be DEFAULT, nor in a row that cannot be split. */
 void clauses_put_value(planner_t *planner, const assignment_t *assignment);
 
 /* The mention that makes up all of the expression, or NULL. */

@@ -172,8 +172,11 @@ static void put_postgres_cells(planner_t *planner, const table_t *table) {
   put(planner, "),\na.attnotnull, false, y.typtype = 'd', %s, %s,\n",
       version >= 100000 ? "a.attidentity <> ''" : "false",
       version >= 120000 ? "a.attgenerated <> ''" : "false");
-  put_unique_index_test(planner, "x.indisunique AND x.indisvalid AND x.indnatts = 1"
-                                 " AND x.indkey[0] = a.attnum AND x.indpred IS NULL");
+  put_unique_index_test(planner,
+                        version >= 90000
+                            ? "x.indisunique AND x.indimmediate AND x.indisvalid AND x.indnatts = 1"
+                              " AND x.indkey[0] = a.attnum AND x.indpred IS NULL"
+                            : "false");
   put_unique_index_test(
       planner, version >= 90100 ? "(x.indisunique OR x.indisexclusion) AND (a.attnum = ANY "
                                   "(x.indkey) OR x.indexprs IS NOT NULL OR x.indpred IS NOT NULL)"

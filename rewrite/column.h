@@ -22,7 +22,7 @@ struct column {
   size_t index;
   bool is_not_null, is_domain, is_distribution_key;
   bool is_identity, is_generated;
-  bool is_unique;          /* by an index on it alone */
+  bool is_unique;          /* at all times, by an index on it alone */
   bool is_in_unique_index; /* or may be, through an expression */
   bool cast_cuts;          /* an explicit cast to `type` would cut a long value short */
 };

@@ -13,6 +13,7 @@ typedef struct {
   match_t scope;                  /* ON and RETURNING see what MATCHED sees */
   const clause_t *clause;         /* NULL for ON and RETURNING */
   const assignment_t *assignment; /* NULL for a condition */
+  bool is_subscript;              /* of the assignment's column, rather than its value */
   bool is_returned;
   mentions_t mentions;
 } part_t;
@@ -37,6 +38,7 @@ struct planner {
   int serial;        /* 0 for the statement's first MERGE, and so on */
   clauses_t clauses; /* its own, or those that REMOVE DUPLICATES stands for */
   VECTOR(part_t) parts;
+  VECTOR(const part_t *) typing_parts; /* see typing.h */
   table_t target;
   bool skips_unchanged;
   bool is_source_described;

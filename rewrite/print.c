@@ -1,4 +1,5 @@
 #include "rewrite/print.h"
+#include "rewrite/typing.h"
 
 #include <stdarg.h>
 
@@ -234,7 +235,12 @@ void put_with(planner_t *planner) {
     else
       put(planner, "%V", query->all);
   }
-  if (planner->with_count > 0)
+  bool has_types = planner->typing_parts.count > 0 && !planner->is_asking;
+  if (has_types) {
+    put(planner, planner->with_count > 0 ? ",\n" : "WITH ");
+    typing_put_entry(planner);
+  }
+  if (planner->with_count > 0 || has_types)
     put(planner, "\n");
 }
 

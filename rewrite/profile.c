@@ -32,6 +32,7 @@ static int version_part(span_t version, int index) {
 static void learn_version(profile_t *server, span_t version) {
   int major = version_part(version, 0) % 1000;
   server->version = major * 10000 + (major < 10 ? version_part(version, 1) % 100 * 100 : 0);
+  server->rechecks_blindly = server->version == 90500 && version_part(version, 2) < 5;
   profile_learn_banner(server, version);
 }
 

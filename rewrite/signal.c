@@ -9,6 +9,11 @@ static const sql_error_t errors[SIGNAL_COUNT] = {
                              NULL, NO_OFFSET},
     [SIGNAL_CONCURRENT_CHANGE] = {"40001", "could not serialize access due to concurrent update",
                                   "The transaction might succeed if retried.", NO_OFFSET},
+    [SIGNAL_ROW_PASSED_OVER] =
+        {FEATURE_NOT_SUPPORTED,
+         "MERGE cannot tell a row that a trigger skipped from one that was changed concurrently",
+         "Nothing was changed. That needs a table, with the SELECT and UPDATE rights on all of it.",
+         NO_OFFSET},
     [SIGNAL_STALE_FACTS] = {FEATURE_NOT_SUPPORTED,
                             "the target of MERGE was altered after the statement was planned",
                             "Nothing was changed. Run the statement again.", NO_OFFSET},

@@ -22,6 +22,8 @@ enum {
   HAS_OIDS,
   IS_OWNED,
   HAS_TRIGGERS,
+  HAS_TRIGGERS_BEYOND_OWN_KEYS,
+  MAY_SKIP_ROWS,
   HAS_COLUMN_TRIGGERS,
   HAS_STATEMENT_TRIGGERS,
   HAS_ROW_SECURITY,
@@ -32,7 +34,7 @@ enum {
 };
 
 /* Bits of pg_trigger.tgtype. */
-enum { ON_ROW = 1, ON_INSERT = 4, ON_DELETE = 8, ON_UPDATE = 16, INSTEAD = 64 };
+enum { ON_ROW = 1, BEFORE = 2, ON_INSERT = 4, ON_DELETE = 8, ON_UPDATE = 16, INSTEAD = 64 };
 
 table_t table_named(planner_t *planner, range_t name) {
   const tokens_t *tokens = planner->tokens;
@@ -82,6 +84,16 @@ void table_put_statement_trigger_test(planner_t *planner) {
   put_trigger_test(planner, ON_ROW, 0);
 }
 
+/* Any table with a parent is taken to be a child of one that has children. */
+static void put_family_trigger_test(planner_t *planner, span_t test) {
+  put(planner, ",\nEXISTS (SELECT 1 FROM ~pg_trigger g WHERE %S AND ", test);
+  put_is_self_or_base(planner, "g.tgrelid");
+  put(planner,
+      ") OR c.relhassubclass AND EXISTS (SELECT 1 FROM ~pg_trigger g"
+      " JOIN ~pg_inherits i ON i.inhrelid = g.tgrelid WHERE %S)",
+      test);
+}
+
 static void put_postgres_cells(planner_t *planner) {
   int version = planner->server.version;
   put(planner, version >= 80400 ? ",\n~has_any_column_privilege(c.oid, 'UPDATE')" : ",\nfalse");
@@ -94,8 +106,11 @@ static void put_postgres_cells(planner_t *planner) {
       "o.attnum < 0),"
       " ~pg_has_role(c.relowner, 'USAGE'),\n");
   put_trigger_test(planner, 0, 0);
-  put(planner,
-      ",\nEXISTS (SELECT 1 FROM ~pg_trigger g WHERE g.tgrelid = c.oid AND g.tgattr[0] > 0)");
+  put_family_trigger_test(planner,
+                          SPAN("g.tgfoid::pg_catalog.regproc::text NOT LIKE '%RI_FKey_check%'"));
+  put_family_trigger_test(planner,
+                          format(planner, "g.tgtype & %d = %d", ON_ROW | BEFORE, ON_ROW | BEFORE));
+  put_family_trigger_test(planner, SPAN("g.tgattr[0] > 0"));
   put(planner, ",\nEXISTS (SELECT 1 FROM ~pg_trigger g WHERE g.tgtype & %d = 0 AND ", ON_ROW);
   put_is_self_or_base(planner, "g.tgrelid");
   put(planner, "),\n");
@@ -168,6 +183,8 @@ static void take_cells(table_t *table, cells_t cells) {
       [HAS_OIDS] = &table->has_oids,
       [IS_OWNED] = &table->is_owned,
       [HAS_TRIGGERS] = &table->has_triggers,
+      [HAS_TRIGGERS_BEYOND_OWN_KEYS] = &table->has_triggers_beyond_own_keys,
+      [MAY_SKIP_ROWS] = &table->may_skip_rows,
       [HAS_COLUMN_TRIGGERS] = &table->has_column_triggers,
       [HAS_STATEMENT_TRIGGERS] = &table->has_statement_triggers,
       [HAS_ROW_SECURITY] = &table->has_row_security,

@@ -32,7 +32,10 @@ typedef struct {
   bool has_rules, had_rules; /* the catalog's own flag lags behind a DROP RULE */
   bool has_children, has_parent, has_oids, is_owned;
   bool has_triggers; /* foreign keys are enforced by them */
+  bool has_triggers_beyond_own_keys;
+  /* These count the triggers of the tables that a write would reach through it. */
   bool has_statement_triggers, has_column_triggers;
+  bool may_skip_rows; /* by a BEFORE ROW trigger */
   bool has_row_security;
   bool instead_inserts, instead_updates, instead_deletes;
   bool may_select, may_insert, may_update, may_delete; /* on the table as a whole */

@@ -37,11 +37,26 @@ void guard_put_reset(shape_t *shape) {
     put(shape->planner, "#reset AS (SELECT ~set_config('mergeproxy.#reached', '0', true)),\n");
 }
 
-/* The server evaluates a function that is not leakproof only after the policies. */
+/* Something that the user has the right to read. */
+static void put_some_of_target(planner_t *planner) {
+  VECTOR_EACH (mention, planner->parts.items[0].mentions) {
+    if (mention->relation == RELATION_OF_TARGET && mention->kind == MENTION_COLUMN) {
+      put(planner, "%V", mention->range);
+      return;
+    }
+  }
+  put(planner, "%t.*");
+}
+
+/* The server waits for the policies before it hands a row to a function that could leak it. So the
+ * counter is given something of the row, which it does not use. */
 void guard_put_count_reached(shape_t *shape) {
-  put(shape->planner,
+  planner_t *planner = shape->planner;
+  put(planner,
       "CASE WHEN (SELECT ~count(*) FROM #reset) >= 0 THEN ~set_config('mergeproxy.#reached',\n"
-      "    (~current_setting('mergeproxy.#reached')::bigint + 1)::~text, true) IS NOT NULL END");
+      "    (~current_setting('mergeproxy.#reached')::bigint + 1)::~text || ~left(~pg_typeof(");
+  put_some_of_target(planner);
+  put(planner, ")::~text, 0), true) IS NOT NULL END");
 }
 
 void guard_put_is_row_hidden(shape_t *shape, span_t planned) {

@@ -58,28 +58,44 @@ static bool by_source_conditions_cannot_fail(const planner_t *planner) {
   return true;
 }
 
+static void put_is_of_kind(planner_t *planner, match_t match) {
+  if (match == MATCHED)
+    put(planner, "(%R)", planner->merge->on);
+  else
+    put_has_no_source(planner);
+}
+
+/* A lone condition stands as it is, where the server can use an index for it. */
+static void put_has_verdict(shape_t *shape, clause_set_t all, const write_t *write) {
+  planner_t *planner = shape->planner;
+  range_t condition = all.items[0]->condition;
+  if (all.count == 1 && !range_is_empty(condition) &&
+      !expression_is_untyped(planner->tokens, condition)) {
+    put(planner, "(%R)", condition);
+    return;
+  }
+  clauses_put_verdict(planner, all.items[0]->match, &shape->judging);
+  put(planner, write ? " " : " > 0");
+  if (write)
+    clauses_put_numbers(planner, write->clauses);
+}
+
 /* The test that the clauses' verdict is among these, or any. The server may apply a condition to a
  * row before it has joined it; a CASE around it prevents that. */
 static void put_is_chosen(shape_t *shape, match_t match, const write_t *write, bool counts) {
   planner_t *planner = shape->planner;
   clause_set_t all = clauses_select(planner, (clause_filter_t){BIT(match), ~0U});
   bool is_shielded = counts || match == MATCHED || !by_source_conditions_cannot_fail(planner);
-  for (int pass = 0; pass < 2; pass++) {
-    put(planner, pass == 0 ? "" : is_shielded ? "\n  AND CASE WHEN " : "\n  AND ");
-    if (pass == 0 || is_shielded)
-      match == MATCHED ? put(planner, "(%R)", planner->merge->on) : put_has_no_source(planner);
-    if (range_is_empty(all.items[0]->condition) && !counts)
-      return;
+  put_is_of_kind(planner, match);
+  if (range_is_empty(all.items[0]->condition) && !counts)
+    return;
+  put(planner, "\n  AND ");
+  if (is_shielded) {
+    put(planner, "CASE WHEN ");
+    put_is_of_kind(planner, match);
+    put(planner, counts ? " THEN CASE WHEN " : " THEN ");
   }
-  put(planner, !is_shielded ? "" : counts ? " THEN CASE WHEN " : " THEN ");
-  if (all.count == 1 && !range_is_empty(all.items[0]->condition)) {
-    put(planner, "(%R)", all.items[0]->condition);
-  } else {
-    clauses_put_verdict(planner, match, &shape->judging);
-    put(planner, write ? " " : " > 0");
-    if (write)
-      clauses_put_numbers(planner, write->clauses);
-  }
+  put_has_verdict(shape, all, write);
   if (counts) {
     put(planner, " THEN ");
     guard_put_count_reached(shape);
@@ -192,7 +208,8 @@ static void put_no_row_strayed(shape_t *shape) {
     put(planner, "\n  OR (SELECT ~count(*) FROM #written WHERE @id IS NULL) < ");
     put_planned_by_source(shape);
   }
-  put_signal_end(planner, SIGNAL_CONCURRENT_CHANGE);
+  put_signal_end(planner,
+                 planner->target.may_skip_rows ? SIGNAL_ROW_PASSED_OVER : SIGNAL_CONCURRENT_CHANGE);
 }
 
 static void put_no_row_hidden(shape_t *shape) {

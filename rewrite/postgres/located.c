@@ -1,15 +1,19 @@
-/* The general shape.
+/* The general shape. Its entries, in order:
  *
- *   #join      joins once, as MERGE does, and gives each pair its verdict and its row's ctid
- *   #<write>   changes rows by ctid. One that another transaction got to first is locked, not
- * changed #retry     the rows left over, if any: each is judged again as it is now #redo_...
- * changes those
+ * - #join joins once, as MERGE does, and gives each pair its verdict and its row's ctid.
+ * - A write for each clause changes rows by ctid. A row that another transaction got to first is
+ *   locked by it, but not changed.
+ * - #counts has how many changes were planned, and how many made.
+ * - #retry has the rows left over, if any, each judged again as it is now.
+ * - #moved checks why they were left over.
+ * - A second write for each clause changes those that still call for it.
  *
  * So a row that no one else touches is visited twice and never locked apart from its change.
  *
  * No two entries are joined, since a poor estimate would make that a nested loop. A set is tested
  * with IN over unnest(), which the server takes to be small and therefore always hashes. */
 #include "rewrite/postgres/shape.h"
+#include "rewrite/source.h"
 
 #define ROW_KEY "@table, @tid"
 
@@ -57,6 +61,10 @@ static void put_join(shape_t *shape) {
                           : planner->merge->removes_duplicates
                               ? "~row_number() OVER () AS @source_row"
                               : "");
+  /* 9.5 folds a constant of the source into ON, and then finds no equality for a FULL JOIN. */
+  if (planner->server.version < 90600 && shape->inserts.count > 0 && has_by_source(shape) &&
+      expression_has_query(planner->tokens, planner->merge->source))
+    put(planner, " OFFSET 0");
   put(planner, ") AS %u\n%s %T ON (%R)", joins[shape->inserts.count > 0][has_by_source(shape)],
       planner->merge->on);
   if (leaves_rows_alone)
@@ -73,8 +81,10 @@ static void put_access_hints(shape_t *shape, const write_t *write) {
   if (write->matches != BIT(MATCHED))
     return;
   ranges_t terms = expression_terms(planner->tokens, planner->pool, planner->merge->on);
+  /* A term that is left out may be what keeps another from failing. */
+  bool has_all = expression_is_repeatable(planner->tokens, planner->merge->on);
   VECTOR_EACH (term, terms)
-    if (expression_is_repeatable(planner->tokens, *term))
+    if (has_all || expression_cannot_fail(planner->tokens, *term))
       put(planner, "\n  AND (%R)", *term);
 }
 
@@ -132,11 +142,26 @@ static void put_sum_of_writes(shape_t *shape, const char *prefix) {
   }
 }
 
+/* People avoid deadlocks by giving the source an order. Several writes would each follow it apart.
+ */
+static bool locks_in_order(const shape_t *shape) {
+  const planner_t *planner = shape->planner;
+  return shape->changes.count > 1 && !shape->folds && !source_is_one_row(planner) &&
+         RANGE_HAS(planner->tokens, ((range_t){0, planner->merge->source.to}), "order", "values",
+                   "unnest");
+}
+
 /* Where a row's second change would not be tried in the first round, it cannot show as a shortfall.
  * Counting distinct hashes then rules it out in a fraction of the time that grouping takes. */
 static void put_counts(shape_t *shape) {
   planner_t *planner = shape->planner;
-  put(planner, "#counts AS (\nSELECT ~count(*) FILTER (WHERE @verdict > 0) AS planned, ");
+  if (locks_in_order(shape))
+    put(planner, "#locks AS (\nSELECT FROM #join, LATERAL (SELECT FROM %T\n"
+                 "  WHERE %t.ctid = @tid AND %t.tableoid = @table AND @verdict > 0 FOR NO KEY "
+                 "UPDATE) AS @locked\n),\n");
+  put(planner, "#counts AS (\nSELECT ~count(*) FILTER (WHERE @verdict > 0) AS planned,\n  ");
+  if (locks_in_order(shape))
+    put(planner, "0 * (SELECT ~count(*) FROM #locks) + ");
   if (shape->folds)
     put(planner, "0");
   else
@@ -156,12 +181,6 @@ static void put_counts(shape_t *shape) {
 static void put_latest(shape_t *shape) {
   planner_t *planner = shape->planner;
   const table_t *target = &planner->target;
-  if (shape->folds) {
-    /* Nothing has locked it yet. 9.x follows the row to its newest version here. */
-    put(planner,
-        "(SELECT %t.ctid FROM %T WHERE %t.ctid = @tid AND %t.tableoid = @table FOR NO KEY UPDATE)");
-    return;
-  }
   if (!target->has_children || target->is_owned) {
     put(planner, "~currtid2(@table::~regclass::~text, @tid)");
     return;
@@ -199,12 +218,31 @@ static void put_second_verdict(shape_t *shape) {
   put(planner, " END");
 }
 
+/* A row that cannot be locked was not always deleted by another transaction. This statement may
+ * have changed it elsewhere, or a trigger have passed over one that a policy keeps from the lock.
+ */
+static bool may_miss_own_rows(const shape_t *shape) {
+  return shape->shares_target || shape->planner->target.may_skip_rows;
+}
+
 /* It is almost always empty, and is worded to be estimated as small, yet never as one row. Large,
  * it would set off JIT compilation; as one row, it would be joined in a nested loop. */
 static void put_retry(shape_t *shape) {
   planner_t *planner = shape->planner;
-  put(planner, "#retry AS (\nSELECT %u.*, @locked.*\nFROM (\nSELECT *, ");
+  put(planner, "#retry AS (\nSELECT %u.*, @locked.*");
+  if (may_miss_own_rows(shape))
+    put(planner, ",\n  @now IS NULL AND EXISTS (SELECT FROM %T WHERE %t.ctid = @tid AND "
+                 "%t.tableoid = @table AND %t.xmax = ANY\n"
+                 "    (ARRAY(SELECT transactionid FROM ~pg_locks WHERE pid = ~pg_backend_pid())) "
+                 "OFFSET 0) IS TRUE AS @is_ours");
+  put(planner, "\nFROM (\nSELECT *, ");
+  /* With no first round, nothing has locked the row yet. The lock holds even if it gives no row. */
+  if (shape->folds)
+    put(planner,
+        "CASE WHEN (SELECT ~count(*) FROM (SELECT FROM %T\n"
+        "  WHERE %t.ctid = @tid AND %t.tableoid = @table FOR NO KEY UPDATE) AS @lock) >= 0 THEN ");
   put_latest(shape);
+  put(planner, shape->folds ? " END" : "");
   put(planner, " AS @latest\nFROM #join AS %u WHERE ");
   put(planner, shape->folds ? "@verdict > 0" : "(@verdict > 0)::integer = 1");
   if (!shape->folds)
@@ -227,57 +265,99 @@ static void put_is_hit_twice(shape_t *shape) {
         skips(shape) ? "pairs" : "join");
   else
     put(planner, "planned > written + retried OR to_redo > rows_to_redo");
+
+  if (shape->shares_target)
+    put(planner, " OR EXISTS (SELECT FROM #retry WHERE @is_ours)");
+}
+
+static void put_is_row_hidden(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  /* A row that has a newer version lives on, even if the lock cannot see it. */
+  put(planner, "moved > followed OR ");
+  if (shape->folds) {
+    put(planner, "retried > locked AND ~row_security_active(");
+    table_put_oid(planner, &planner->target);
+    put(planner, ")");
+    return;
+  }
+  /* Before PostgreSQL 10 a policy follows such a row itself, so that it is not counted as reached.
+   */
+  put(planner, "retried > 0 AND ");
+  guard_put_is_row_hidden(shape, planner->server.version < 100000 ? SPAN("planned - moved")
+                                                                  : SPAN("planned"));
+}
+
+static span_t format_map_key(planner_t *planner, const char *table, const char *tid) {
+  return format(planner, planner->target.has_children ? "~concat(%S, %S)" : "~concat(%S)",
+                format(planner, planner->target.has_children ? table : tid), format(planner, tid));
 }
 
 /* Maps the new ctids of the rows to redo to their old ones, once the first round is found sound. */
 static void put_moved(shape_t *shape) {
   planner_t *planner = shape->planner;
+  put(planner, "#moved AS (\nSELECT ~jsonb_object(new_keys, old_keys) AS map, to_redo, written");
+  if (skips(shape))
+    put(planner, ", pairs - planned AS unchanged");
+  if (planner->server.rechecks_blindly)
+    put(planner, ",\n  ~set_config('mergeproxy.#map', COALESCE(~jsonb_object(new_keys, "
+                 "old_keys)::~text, '{}'), true)");
   put(planner,
-      "#moved AS (\nSELECT ~jsonb_object(new_keys, old_keys) AS map, to_redo, written%s\nFROM "
-      "#counts, (\n"
-      "SELECT ~count(*) AS retried, ~count(*) FILTER (WHERE @redo > 0) AS to_redo,\n"
+      "\nFROM #counts, (\n"
+      "SELECT ~count(*) AS retried, ~count(@now) AS locked,\n"
+      "  ~count(*) FILTER (WHERE @latest <> @tid) AS moved,\n"
+      "  ~count(@now) FILTER (WHERE @latest <> @tid) AS followed,\n"
+      "  ~count(*) FILTER (WHERE @redo > 0) AS to_redo,\n"
       "  ~count(DISTINCT " KEY_TEXT ") FILTER (WHERE @redo > 0) AS rows_to_redo,\n"
-      "  ~array_agg(" AS_TEXT("@table", "@now") ") FILTER (WHERE @redo > 0) AS new_keys,\n"
-                                                "  ~array_agg(" KEY_TEXT
-                                                ") FILTER (WHERE @redo > 0) AS old_keys,\n",
-      skips(shape) ? ", pairs - planned AS unchanged" : "");
-  /* The row lives on, yet the lock cannot see it. */
-  put(planner,
-      shape->folds ? "  ~bool_or(@now IS NULL)" : "  ~bool_or(@now IS NULL AND @latest <> @tid)");
-  put(planner, " AS is_out_of_sight\nFROM #retry\n) AS @retried\nWHERE (");
+      "  ~array_agg(%S) FILTER (WHERE @redo > 0) AS new_keys,\n"
+      "  ~array_agg(%S) FILTER (WHERE @redo > 0) AS old_keys\n"
+      "FROM #retry\n) AS @retried\nWHERE (",
+      format_map_key(planner, "@table", "@now"), format_map_key(planner, "@table", "@tid"));
   put_signal_start(planner);
   put_is_hit_twice(shape);
   put_signal_end(planner, SIGNAL_HIT_TWICE);
   put(planner, "\nAND ");
   put_signal_start(planner);
-  if (shape->folds) {
-    put(planner, "is_out_of_sight AND ~row_security_active(");
-    table_put_oid(planner, &planner->target);
-    put(planner, ")");
-  } else {
-    put(planner, "is_out_of_sight OR retried > 0 AND ");
-    guard_put_is_row_hidden(shape, SPAN("planned"));
-  }
+  put_is_row_hidden(shape);
   put_signal_end(planner, SIGNAL_ROW_SECURITY);
+  if (shape->cannot_judge_again) {
+    put(planner, "\nAND ");
+    put_signal_start(planner);
+    put(planner, "moved > 0");
+    put_signal_end(planner, SIGNAL_CONCURRENT_CHANGE);
+  }
   put(planner, ") IS TRUE\n),\n");
 }
 
-/* The scan finds the row's old version and the server then checks its newest, so the join must hold
- * for both. Going through the map makes it an equality, which can be hashed. */
+/* The scan finds a row's old version and the server then checks its newest, so the join must hold
+ * for both. Going through the map makes that an equality, which can be hashed.
+ *
+ * Under a BEFORE trigger the newest version's tableoid reads as 0. Then a map cannot tell the
+ * tables of a family apart, and both ctids are simply tried. */
+static void put_is_same_row(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  const table_t *target = &planner->target;
+  put(planner, "%t.tableoid IN (@table, 0) AND ");
+  if (target->has_children && target->may_skip_rows) {
+    put(planner, "%t.ctid IN (@tid, @now)");
+    return;
+  }
+  span_t key = format_map_key(planner, "%t.tableoid", "%t.ctid");
+  span_t map = format(planner, planner->server.rechecks_blindly
+                                   ? "(SELECT ~current_setting('mergeproxy.#map')::~jsonb WHERE "
+                                     "(SELECT ~count(*) FROM #moved) >= 0)"
+                                   : "(SELECT map FROM #moved)");
+  put(planner, "COALESCE(%S ->> %S, %S) = %S", map, key, key,
+      format_map_key(planner, "@table", "@tid"));
+}
+
 static void put_second_write(shape_t *shape, const write_t *write) {
-#define MAP "(SELECT map FROM #moved)"
-#define ROW_TEXT AS_TEXT("%t.tableoid", "%t.ctid")
-#define OLD_KEY "COALESCE(" MAP " ->> " ROW_TEXT ",\n    " ROW_TEXT ")"
-#define IF_MAPPED(key) "CASE WHEN " MAP " IS NULL THEN '' ELSE " key " END"
   planner_t *planner = shape->planner;
   put(planner, "#redo_%S AS (\n", write->name);
   write_put_change(shape, write, "@redo");
   put_rows(shape, write, "retry", "@redo");
   put_verdict_test(shape, write, "@redo", true);
-  put(planner,
-      " AND NOT EXISTS (SELECT FROM #moved WHERE map IS NULL)\n  AND %t.tableoid = @table AND ");
-  put(planner, planner->server.version < 90600 ? IF_MAPPED(OLD_KEY) " = " IF_MAPPED(KEY_TEXT)
-                                               : OLD_KEY " = " KEY_TEXT);
+  put(planner, " AND NOT EXISTS (SELECT FROM #moved WHERE map IS NULL)\n  AND ");
+  put_is_same_row(shape);
   put_access_hints(shape, write);
   write_put_after_deletes(shape, write, "redo_");
   write_put_returning(shape, write, format(planner, "#redo_%S", write->name), ROW_KEY, "@id");
@@ -296,10 +376,8 @@ static void put_done(shape_t *shape) {
   put_sum_of_writes(shape, "redo_");
   put(planner, " AS redone OFFSET 0) AS @redone\nWHERE ");
   guard_put_facts(shape);
-  /* The rows to redo are locked, so only a trigger or a policy can have kept one from its change.
-   */
-  if (target->has_row_security ? shape->folds || !target->has_triggers
-                               : !target->has_triggers && !target->has_children) {
+  /* The rows to redo are locked, so only a trigger may keep one from its change. */
+  if (!target->may_skip_rows) {
     put(planner, "\nAND ");
     put_signal_start(planner);
     put(planner, "to_redo > redone");
@@ -315,10 +393,10 @@ static void put_unmatched(shape_t *shape) {
   put(planner,
       "#join AS %u WHERE (@tid IS NULL OR %SEXISTS (SELECT FROM #retry) AND " KEY_TEXT
       " IN\n  (SELECT ~unnest(ARRAY(SELECT " KEY_TEXT " FROM #retry"
-      " WHERE @now IS NULL OR @redo = %d",
+      " WHERE @now IS NULL%S OR @redo = %d",
       format(planner,
              has_by_source(shape) ? "@has_source AND @verdict > 0 AND " : "@verdict > 0 AND "),
-      VERDICT_NONE_BY_SOURCE);
+      format(planner, may_miss_own_rows(shape) ? " AND NOT @is_ours" : ""), VERDICT_NONE_BY_SOURCE);
   if (has_by_source(shape)) {
     put(planner, " OR @redo ");
     clauses_put_numbers(planner, clauses_select(planner, BY_SOURCE_CHANGES));

@@ -3,6 +3,7 @@
 #include "rewrite/check.h"
 #include "rewrite/postgres/shape.h"
 #include "rewrite/source.h"
+#include "rewrite/typing.h"
 
 static bool is_unusual(const planner_t *planner) {
   const table_t *target = &planner->target;
@@ -28,6 +29,10 @@ static void read_target(planner_t *planner) {
     table_read(planner, target, FACTS_CURRENT);
     planner_await_answers(planner);
   }
+  if (target->kind == TABLE_MISSING && planner->request->purpose == PURPOSE_SHOW &&
+      planner->request->answers)
+    clauses_fail_for_missing_target(planner);
+  /* Otherwise the server will say that it is missing. */
   if (target->kind == TABLE_MISSING)
     target->may_select = target->may_insert = target->may_lock_rows = true;
   clauses_check_target(planner);
@@ -85,11 +90,16 @@ static bare_names_t survey_bare_names(const planner_t *planner) {
 
 /* Of tables, only the columns that are mentioned should be read: the user may have no right to the
  * rest. The client chose a subquery's columns, and its text seldom comes twice. */
-static bool source_is_only_tables(const planner_t *planner) {
+static bool source_has_table(const planner_t *planner) {
+  map_t entries = {0};
+  VECTOR_EACH (query, planner->outline->with)
+    if (!map_get(&entries, query->name))
+      map_put(&entries, planner->pool, query->name, query);
   VECTOR_EACH (source, planner->merge->sources)
-    if (source->kind != RELATION_TABLE)
-      return false;
-  return planner->with_count == 0 && planner->request->answers;
+    if (source->kind == RELATION_TABLE &&
+        !map_get(&entries, token_name(planner->tokens, planner->pool, source->body.from)))
+      return planner->request->answers != NULL;
+  return false;
 }
 
 static bool names_unknown_default(const planner_t *planner) {
@@ -107,7 +117,7 @@ static bool needs_current_columns(const shape_t *shape, bare_names_t bare) {
     if (write_needs_columns(planner, clause))
       return true;
   return planner->merge->removes_duplicates || planner->skips_unchanged ||
-         (bare.has_bare_returned && !planner->target.may_select) ||
+         typing_needs_columns(planner) || (bare.has_bare_returned && !planner->target.may_select) ||
          (shape->folds &&
           (clauses_count(planner, ALL_UPDATES) > 1 || clauses_count(planner, ALL_INSERTS) > 1));
 }
@@ -129,10 +139,10 @@ static void read_columns(shape_t *shape) {
 
   if (source_has_star(planner) || planner->merge->removes_duplicates)
     source_describe(planner, source_is_closed(planner) ? FACTS_REMEMBERED : FACTS_CURRENT);
-  else if (bare.names_relation || (bare.has_bare && source_is_only_tables(planner)))
+  else if (bare.names_relation || (bare.has_bare && source_has_table(planner)))
     source_describe(planner, FACTS_REMEMBERED);
-  if (planner->skips_unchanged || !target->may_select || !target->may_lock_rows ||
-      target->kind == TABLE_VIEW)
+  if (planner->skips_unchanged || write_splits_rows(planner) || !target->may_select ||
+      !target->may_lock_rows || target->kind == TABLE_VIEW)
     clauses_read_volatility(planner);
   planner_await_answers(planner);
 
@@ -188,18 +198,38 @@ static bool has_no_volatile_condition(const planner_t *planner) {
   return true;
 }
 
+/* Whether another entry of the WITH list may change the target's rows first. */
+static bool shares_target(const planner_t *planner) {
+  const tokens_t *tokens = planner->tokens;
+  VECTOR_EACH (query, planner->outline->with) {
+    uint32_t verb = RANGE_FIND(tokens, query->body, "update", "delete", "merge");
+    if (query->merge == planner->merge || verb == query->body.to ||
+        token_is(tokens, verb - 1, "for"))
+      continue;
+    relations_t written =
+        from_relations(tokens, planner->pool,
+                       (range_t){verb + 1 + !token_is(tokens, verb, "update"), query->body.to});
+    if (written.count > 0 && written.items[0].kind == RELATION_TABLE &&
+        span_equal(token_name(tokens, planner->pool, written.items[0].body.to - 1),
+                   planner->target.name))
+      return true;
+  }
+  return false;
+}
+
 static bool is_one_row_upsert(const shape_t *shape) {
   const planner_t *planner = shape->planner;
-  clause_filter_t matched = {BIT(MATCHED), ~0U};
+  /* One change and no condition, so that a row which was not changed is one that is not matched. */
   VECTOR_EACH (clause, planner->clauses)
     if (!range_is_empty(clause->condition))
       return false;
-  return clauses_count(planner, matched) == 1 && clauses_count(planner, ALL_CHANGES) == 1 &&
-         clauses_count(planner, MATCHED_CHANGES) == 1 && !shape->returns && !shape->is_nested &&
-         !planner->target.has_row_security && source_is_one_row(planner) &&
-         planner->merge->sources.items[0].has_alias && !source_has_star(planner) &&
-         !planner->is_source_described && !RANGE_HAS(planner->tokens, planner->merge->all, "*") &&
-         expression_is_repeatable(planner->tokens, planner->merge->on);
+  if (clauses_count(planner, ALL_CHANGES) != 1 || clauses_count(planner, MATCHED_CHANGES) != 1)
+    return false;
+  /* The source and ON are written out more than once, and nothing is carried from them. */
+  return source_is_one_row(planner) &&
+         expression_is_repeatable(planner->tokens, planner->merge->on) &&
+         !source_has_star(planner) && !shape->returns && !shape->is_nested &&
+         !planner->target.has_row_security;
 }
 
 /* With one change and no matched row to insert for, the server's own second look is all it takes.
@@ -234,7 +264,8 @@ static put_shape_t choose_shape(const shape_t *shape) {
                                                         : "a volatile condition");
     return shape_put_joined;
   }
-  if (planner->skips_unchanged || planner->merge->removes_duplicates)
+  if (planner->skips_unchanged || planner->merge->removes_duplicates || shape->shares_target ||
+      shape->cannot_judge_again)
     return shape_put_located;
   if (is_one_row_upsert(shape))
     return shape_put_one_row;
@@ -284,6 +315,8 @@ static bool needs_check(const planner_t *planner, const part_t *part) {
   if (part->clause &&
       (clauses_count(planner, (clause_filter_t){BIT(part->scope), ~BIT(ACTION_NOTHING)}) == 0 ||
        (part->scope == MATCHED && never_matches)))
+    return true;
+  if (part->assignment && part->assignment->kind == VALUE_IN_ROW && write_splits_rows(planner))
     return true;
   if (part->assignment && part->clause->action == ACTION_UPDATE &&
       planner->server.version >= 100000)
@@ -369,6 +402,13 @@ static void check_folded_types(shape_t *shape) {
   planner_await_answers(planner);
 }
 
+static bool has_subquery(const planner_t *planner) {
+  VECTOR_EACH (part, planner->parts)
+    if (expression_has_query(planner->tokens, part->range))
+      return true;
+  return false;
+}
+
 void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
   read_target(planner);
   check_view(planner);
@@ -379,6 +419,9 @@ void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
       .folds = planner->server.version < 100000 && planner->target.has_statement_triggers,
       .returns = !range_is_empty(planner->merge->returning),
       .returns_source = returns_source(planner),
+      .shares_target = shares_target(planner),
+      .cannot_judge_again =
+          planner->server.rechecks_blindly && planner->with_count > 0 && has_subquery(planner),
   };
   /* RETURNING gives every row that is counted, so each must be written. */
   planner->skips_unchanged &= !shape.returns && planner->target.kind <= TABLE_PLAIN;
@@ -392,6 +435,10 @@ void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
   list_writes(&shape, put_shape == shape_put_located);
   if (put_shape != shape_put_one_row)
     carry_for_postgres(planner);
+  if (planner->typing_parts.count > 0) {
+    typing_put_entry(planner);
+    put(planner, ",\n");
+  }
   put_shape(&shape);
   write_put_inserts(&shape);
   bool has_check = check_is_needed(planner, needs_check);

@@ -33,7 +33,9 @@ struct shape {
   bool folds;          /* 9.x fires statement triggers for each entry, so each verb gets only one */
   bool trusts_columns; /* it is right only while the target's columns stay as they were read */
   bool repeats_verbs;
-  bool is_one_row; /* see one_row.c */
+  bool cannot_judge_again; /* a clause reads WITH, and the server would find it empty */
+  bool shares_target;      /* with another write of the statement */
+  bool is_one_row;         /* see one_row.c */
   bool returns, returns_source;
 
   /* Templates, set by the shape. */
@@ -74,6 +76,10 @@ void write_put_after_deletes(shape_t *shape, const write_t *write, const char *p
 
 /* Appends the verdict for a row without a source row, with the source's columns out of reach. */
 void write_put_by_source_verdict(shape_t *shape, const judging_t *judging);
+
+/* Whether (a, b) = (SELECT ...) is written column by column: to be folded, or because many releases
+ * before 14 get it wrong on a table with children. */
+bool write_splits_rows(const planner_t *planner);
 
 /* Whether the clause can be written only with the target's columns at hand. */
 bool write_needs_columns(const planner_t *planner, const clause_t *clause);

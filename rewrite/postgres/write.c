@@ -16,7 +16,7 @@ void write_put_source(shape_t *shape, const char *extra) {
 
 /* In a subquery over the target row alone, a bare name means the target's column. */
 static void put_in_target_scope(planner_t *planner, bool opens) {
-  put(planner, opens ? "(SELECT " : " FROM (SELECT %t.*) AS @target)");
+  put(planner, opens ? "(SELECT " : " FROM (SELECT %t.*, %t.tableoid) AS @target)");
 }
 
 void write_put_by_source_verdict(shape_t *shape, const judging_t *judging) {
@@ -43,7 +43,7 @@ static void put_place(planner_t *planner, const assignment_t *assignment) {
 /* A trigger on UPDATE OF a column fires if any clause of the MERGE sets that column. */
 static void put_columns_of_other_clauses(planner_t *planner, const clause_t *clause) {
   const table_t *target = &planner->target;
-  if (!target->has_column_triggers || !target->may_select || target->kind != TABLE_PLAIN)
+  if (!target->has_column_triggers || !target->may_select)
     return;
   map_t named = {0};
   VECTOR_EACH (assignment, clause->assignments)
@@ -60,11 +60,18 @@ static void put_columns_of_other_clauses(planner_t *planner, const clause_t *cla
     }
 }
 
+bool write_splits_rows(const planner_t *planner) {
+  const table_t *target = &planner->target;
+  return (planner->server.version < 140000 && target->has_children) ||
+         (planner->server.version < 100000 && target->has_statement_triggers);
+}
+
 static void put_set_list(planner_t *planner, const clause_t *clause) {
   bool is_first = true;
   VECTOR_EACH (assignment, clause->assignments) {
     put_separator(planner, &is_first, ", ");
-    if (assignment->kind == VALUE_IN_ROW) {
+    if (assignment->kind == VALUE_IN_ROW &&
+        !(write_splits_rows(planner) && clauses_can_split_row(planner, assignment))) {
       put(planner, assignment->row_position == 0 ? "(" : "");
       put_place(planner, assignment);
       if (assignment->row_position + 1 == assignment->row_width)
@@ -87,7 +94,8 @@ static const assignment_t ***assignments_by_column(planner_t *planner, const wri
       POOL_NEW(planner->pool, const assignment_t **, planner->target.columns.count);
   for (size_t i = 0; i < write->clauses.count; i++)
     VECTOR_EACH (assignment, write->clauses.items[i]->assignments) {
-      if (assignment->kind == VALUE_IN_ROW || assignment_is_partial(assignment))
+      if ((assignment->kind == VALUE_IN_ROW && !clauses_can_split_row(planner, assignment)) ||
+          assignment_is_partial(assignment))
         planner_refuse(planner,
                        "Before PostgreSQL 10, statement triggers would fire twice. Assign "
                        "each column whole and on its own.",
@@ -106,7 +114,7 @@ static void put_default(planner_t *planner, const column_t *column) {
 }
 
 /* CASE would unify the types of its arms, and could round a bigint. So each is cast to the column's
- * type, without the length, which the assignment then checks. */
+ * type; but a string without its length, which the assignment then checks. */
 static void put_folded_value(planner_t *planner, const write_t *write, const column_t *column,
                              const assignment_t **list, const char *verdict) {
   put(planner, "CASE ");
@@ -127,7 +135,7 @@ static void put_folded_value(planner_t *planner, const write_t *write, const col
       if (hides_source)
         put_in_target_scope(planner, false);
     }
-    put(planner, " AS %S)", column->plain_type);
+    put(planner, " AS %S)", column_cast_type(column));
   }
   put(planner, " END");
 }

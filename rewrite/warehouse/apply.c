@@ -277,6 +277,10 @@ void apply_add_steps(warehouse_t *warehouse) {
               SIGNAL_HIT_TWICE);
   direct_add_delete(warehouse);
   add_delete(warehouse, deleted);
+  /* What the DELETE has set off may have changed the values by which rows are found. */
+  if (deleted.count > 0 && updated.count > 0 && warehouse->table->has_triggers &&
+      !warehouse->is_identity_unique)
+    add_guard(warehouse, format_verdict_among(planner, updated), SIGNAL_ROWS_ALIKE);
   add_updates(warehouse, updated);
   add_inserts(warehouse, inserted);
   if (uncounted.count > 0 || planner->skips_unchanged)

@@ -37,13 +37,15 @@ bool direct_can_delete(const warehouse_t *warehouse) {
   const planner_t *planner = warehouse->planner;
   const clause_t *clause = only_clause(planner, NOT_MATCHED_BY_SOURCE);
   if (!clause || clause->action != ACTION_DELETE || warehouse->log_view ||
-      planner->with_count > 0 ||
+      planner->with_count > 0 || planner->typing_parts.count > 0 ||
       RANGE_HAS(planner->tokens, clause->condition, "getdate", "statement_timestamp"))
     return false;
-  /* Otherwise the source would be read twice, or the condition tried on matched rows. */
+  /* Otherwise the source would be read more than once where that shows, or the condition tried on
+   * matched rows. */
   if (!clauses_never_match(planner) &&
       (clauses_count(planner, (clause_filter_t){ANY_MATCH, ~BIT(ACTION_NOTHING)}) > 1 ||
-       !is_plain_source(planner) || !expression_cannot_fail(planner->tokens, clause->condition)))
+       warehouse->source.kind != TABLE_PLAIN ||
+       !expression_cannot_fail(planner->tokens, clause->condition)))
     return false;
   VECTOR_EACH (part, planner->parts)
     if ((!part->clause || part->clause == clause) && !can_drop_alias(planner, part))
@@ -88,14 +90,11 @@ void direct_add_delete(warehouse_t *warehouse) {
   }
 }
 
-static bool replaces_rows(const planner_t *planner) {
-  return clauses_never_match(planner) && clauses_count(planner, BY_SOURCE_CHANGES) > 0 &&
-         clauses_count(planner, ALL_INSERTS) > 0;
-}
-
 void direct_ask_about_source(warehouse_t *warehouse) {
   planner_t *planner = warehouse->planner;
-  if (!replaces_rows(planner) || !is_plain_source(planner))
+  if (clauses_count(planner, (clause_filter_t){BIT(NOT_MATCHED_BY_SOURCE), BIT(ACTION_DELETE)}) ==
+          0 ||
+      !is_plain_source(planner))
     return;
   warehouse->source = table_named(planner, planner->merge->sources.items[0].body);
   table_read(planner, &warehouse->source, FACTS_CURRENT);
@@ -127,15 +126,14 @@ bool direct_can_insert(warehouse_t *warehouse) {
     return false;
   size_t values = 0;
   VECTOR_EACH (assignment, clause->assignments) {
-    if (clauses_is_row(planner, assignment->value) ||
+    if (clauses_is_row(planner, assignment->value) || assignment->kind == VALUE_SOURCE_COLUMN ||
         (assignment->kind == VALUE_DEFAULT && !warehouse->table->may_insert &&
          !warehouse_is_external(warehouse)))
       return false;
     values += assignment->kind == VALUE_EXPRESSION;
   }
   /* Redshift cannot correlate a subquery across two levels. */
-  return values > 0 && !RANGE_HAS(tokens, clause->all, "*") &&
-         !expression_has_query(tokens, planner->merge->on) &&
+  return values > 0 && !expression_has_query(tokens, planner->merge->on) &&
          (clauses_never_match(planner) || expression_cannot_fail(tokens, clause->condition)) &&
          !(planner_is_on_redshift(planner) &&
            clauses_is_volatile(planner, (range_t){0, planner->merge->source.to}));

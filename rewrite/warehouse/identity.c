@@ -56,11 +56,13 @@ static void add_identity(warehouse_t *warehouse, const column_t *column) {
 /* An index is unique only within one table of a family. */
 static const column_t *find_unique_key(const warehouse_t *warehouse) {
   const table_t *table = warehouse->table;
+  const column_t *found = NULL;
   VECTOR_EACH (column, table->columns)
     if (column->is_unique && column->blank && !table->has_children && table->may_select &&
-        is_never_null(warehouse, column) && map_get(&warehouse->match_keys, column->name))
-      return column;
-  return NULL;
+        is_never_null(warehouse, column) &&
+        (!found || map_get(&warehouse->match_keys, column->name)))
+      found = column;
+  return found;
 }
 
 /* Marks the columns that decide a row's fate. Returns false if that is all of them. */

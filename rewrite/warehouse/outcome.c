@@ -19,15 +19,14 @@ static const assignment_t **assignments_by_column(const warehouse_t *warehouse,
       POOL_NEW(planner->pool, const assignment_t *, warehouse->table->columns.count);
   VECTOR_EACH (assignment, clause->assignments) {
     if (assignment_is_partial(assignment) ||
-        (assignment->kind == VALUE_IN_ROW &&
-         (!expression_opens_query(planner->tokens, assignment->value.from) ||
-          clauses_is_volatile(planner, assignment->value))))
+        (assignment->kind == VALUE_IN_ROW && !clauses_can_split_row(planner, assignment)))
       planner_refuse(planner, "Assign each column whole and on its own.",
                      "MERGE cannot assign to \"%.*s\" in this way on this server",
                      SPAN_ARGS(assignment->column));
     /* It would change nothing, except that it could write a masked value over the real one. */
     bool is_idle = clause->action == ACTION_UPDATE && clauses_keeps_value(planner, assignment) &&
-                   !warehouse->table->has_triggers && warehouse->table->kind == TABLE_PLAIN;
+                   !warehouse->table->has_triggers && !warehouse->table->has_children &&
+                   warehouse->table->kind == TABLE_PLAIN;
     const column_t *column = table_column(warehouse->table, assignment->column);
     if (!is_idle || column->is_identity || column->is_generated)
       by_column[column->index] = assignment;
@@ -67,7 +66,12 @@ static bool can_reinsert_rows_of(const warehouse_t *warehouse, const clause_t *c
  * wrong triggers, cascades, renumbers, and moves a child table's row to the parent. */
 static bool can_reinsert(const warehouse_t *warehouse) {
   const table_t *table = warehouse->table;
-  if (table->kind != TABLE_PLAIN || table->has_triggers || table->has_children || table->has_oids ||
+  /* REMOVE DUPLICATES is defined as deleting and inserting, so its own foreign keys may be checked
+   * again. */
+  bool has_triggers = warehouse->planner->merge->removes_duplicates
+                          ? table->has_triggers_beyond_own_keys
+                          : table->has_triggers;
+  if (table->kind != TABLE_PLAIN || has_triggers || table->has_children || table->has_oids ||
       !table->may_select || !table->may_insert || !table->may_delete)
     return false;
   if (!table->may_update && !warehouse->planner->merge->removes_duplicates)
@@ -81,18 +85,46 @@ static bool can_reinsert(const warehouse_t *warehouse) {
   return true;
 }
 
+/* Whether a default calls any function but those that tell the statement's time. */
+static bool may_vary(const planner_t *planner, span_t sql) {
+  static const char *const steady[] = {"now",     "getdate",   "varying", "character",
+                                       "numeric", "timestamp", "time"};
+  span_t word = {0};
+  for (lexeme_t code = skim_next_code(&planner->tokens->rules, sql, 0); code.kind != LEXEME_END;
+       code = skim_next_code(&planner->tokens->rules, sql, code.end)) {
+    bool is_call = word.len > 0 && sql.base[code.start] == '(';
+    for (size_t i = 0; is_call && i < COUNT_OF(steady); i++)
+      is_call = !span_is_nocase(word, steady[i]);
+    if (is_call)
+      return true;
+    word = code.kind == LEXEME_WORD || code.kind == LEXEME_QUOTED_NAME
+               ? span_slice(sql, code.start, code.end)
+               : (span_t){0};
+  }
+  return false;
+}
+
+/* Rows that are alike in every column can still differ in a system column. */
+static bool reads_system_column(const part_t *part) {
+  VECTOR_EACH (mention, part->mentions)
+    if (mention->relation >= RELATION_OF_TARGET && column_is_system(mention->column))
+      return true;
+  return false;
+}
+
 static bool has_volatile_choice(const warehouse_t *warehouse) {
   const planner_t *planner = warehouse->planner;
   VECTOR_EACH (part, planner->parts)
     if (part->scope != NOT_MATCHED && !(part->assignment && warehouse->reinserts) &&
-        clauses_is_volatile(planner, part->range))
+        (clauses_is_volatile(planner, part->range) ||
+         (!planner_is_on_redshift(planner) && reads_system_column(part))))
       return true;
   if (warehouse->reinserts)
     return false;
   VECTOR_EACH (clause, planner->clauses)
     VECTOR_EACH (assignment, clause->assignments)
       if (clause->action == ACTION_UPDATE && assignment->kind == VALUE_DEFAULT &&
-          span_contains(table_column(warehouse->table, assignment->column)->default_sql, "("))
+          may_vary(planner, table_column(warehouse->table, assignment->column)->default_sql))
         return true;
   return planner->merge->removes_duplicates;
 }
@@ -122,13 +154,6 @@ static slot_t *add_slot(warehouse_t *warehouse, stage_t *stage, const clause_t *
   return slot;
 }
 
-static void put_part_of_row(planner_t *planner, const assignment_t *assignment) {
-  put(planner, "(SELECT @%d FROM %R AS @row (", (int)assignment->row_position, assignment->value);
-  for (uint32_t i = 0; i < assignment->row_width; i++)
-    put(planner, i > 0 ? ", @%d" : "@%d", (int)i);
-  put(planner, "))");
-}
-
 /* Leaving a column out of an INSERT is the plainest way to its default. But each list of columns
  * needs an INSERT of its own, and the later statement has a later getdate(). */
 static bool must_stage_default(const warehouse_t *warehouse, const column_t *column,
@@ -148,9 +173,7 @@ static bool put_value(warehouse_t *warehouse, outcome_t *outcome, const assignme
                       slot_t *slot) {
   planner_t *planner = warehouse->planner;
   const column_t *column = slot->column;
-  if (assignment && assignment->kind == VALUE_IN_ROW) {
-    put_part_of_row(planner, assignment);
-  } else if (assignment && assignment->kind != VALUE_DEFAULT) {
+  if (assignment && assignment->kind != VALUE_DEFAULT) {
     slot->is_untyped = expression_is_untyped(planner->tokens, assignment->value);
     if (clauses_is_row(planner, assignment->value))
       put(planner, "CAST(%R AS %S)", assignment->value, column->plain_type);

@@ -64,25 +64,26 @@ static void put_distribution(const warehouse_t *warehouse, const stage_t *stage)
     put(warehouse->planner, " DISTKEY (%S)", key);
 }
 
+/* The key comes first, since Greenplum may distribute a new table by its first column. */
 static void put_definition(const warehouse_t *warehouse, const stage_t *stage) {
   planner_t *planner = warehouse->planner;
-  bool is_first_item = !is_first(warehouse, stage);
+  bool is_first_item = true;
   put_distribution(warehouse, stage);
-  put(planner, is_first_item ? " AS\nSELECT " : " AS\nSELECT 0 AS @verdict");
-  put(planner, ranks_rows(warehouse, stage) ? ", CAST(0 AS bigint) AS @nth" : "");
-  VECTOR_EACH (identity, warehouse->identity) {
-    if (!is_first(warehouse, stage))
-      break;
-    put(planner, ", ");
-    put_column_like(warehouse, identity->column, identity->name, true);
+  put(planner, " AS\nSELECT ");
+  for (size_t i = 0; is_first(warehouse, stage) && i < warehouse->identity.count; i++) {
+    put_separator(planner, &is_first_item, ", ");
+    put_column_like(warehouse, warehouse->identity.items[i].column,
+                    warehouse->identity.items[i].name, true);
   }
   VECTOR_EACH (slot, stage->slots) {
-    put_separator(planner, &is_first_item, ", ");
+    put_separator(planner, &is_first_item, ",\n  ");
     put_column_like(warehouse, (*slot)->column, (*slot)->name, false);
   }
+  if (is_first(warehouse, stage))
+    put(planner, is_first_item ? "0 AS @verdict" : ",\n  0 AS @verdict");
+  put(planner, ranks_rows(warehouse, stage) ? ", CAST(0 AS bigint) AS @nth" : "");
   bool reads_table = warehouse->table->may_select || planner_is_on_redshift(planner) ||
                      warehouse->identity.count > 0;
-  put(planner, is_first_item ? "0 AS @verdict" : "");
   put(planner, reads_table ? "\nFROM %S WHERE 1 = 0" : " WHERE 1 = 0", planner->target.sql_name);
 }
 
@@ -360,30 +361,57 @@ static void put_old_value(const warehouse_t *warehouse, const identity_t *identi
   put(planner, is_open ? " ELSE %S END" : "%S", identity->carried);
 }
 
+static void put_over_alike(const warehouse_t *warehouse, const char *function) {
+  put(warehouse->planner, function);
+  put(warehouse->planner, " OVER (PARTITION BY ");
+  identity_put_partition(warehouse);
+  put(warehouse->planner, ")");
+}
+
+/* The first of the rows that are alike speaks for them all. Should a function that is not known to
+ * be volatile give them different verdicts, none does, and the guard fails. */
+static void put_rank(const warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  bool may_differ = !warehouse->has_volatile_choice && !planner->merge->removes_duplicates &&
+                    !clauses_conditions_are(planner, expression_is_repeatable);
+  if (may_differ) {
+    put_over_alike(warehouse, "CASE WHEN ~min(@verdict)");
+    put_over_alike(warehouse, " = ~max(@verdict)");
+  }
+  put_over_alike(warehouse, may_differ ? " THEN ~row_number()" : "~row_number()");
+  put(planner, may_differ ? " ELSE 0 END" : "");
+}
+
+static void put_outputs(const warehouse_t *warehouse, const stage_t *stage) {
+  planner_t *planner = warehouse->planner;
+  bool is_first_item = true;
+  put(planner, "SELECT ");
+  for (size_t i = 0; is_first(warehouse, stage) && i < warehouse->identity.count; i++) {
+    put_separator(planner, &is_first_item, ", ");
+    put_old_value(warehouse, &warehouse->identity.items[i]);
+  }
+  put_slots(warehouse, stage, &is_first_item);
+  if (is_first(warehouse, stage))
+    put(planner, is_first_item ? "@verdict" : ",\n  @verdict");
+  if (ranks_rows(warehouse, stage)) {
+    put(planner, ", ");
+    put_rank(warehouse);
+  }
+}
+
 static void add_filling(warehouse_t *warehouse, const stage_t *stage, bool is_fenced) {
   planner_t *planner = warehouse->planner;
-  bool is_first_item = !is_first(warehouse, stage);
   planner_add_step(planner, REPLY_HIDDEN,
                    "Decide each row's fate and new values, before anything is written.")
       ->takes_parameters = true;
   put(planner, "INSERT INTO %S\n", stage->name);
   put_with(planner);
-  put(planner, is_first_item ? "SELECT " : "SELECT @verdict");
-  if (ranks_rows(warehouse, stage)) {
-    put(planner, ", ~row_number() OVER (PARTITION BY ");
-    identity_put_partition(warehouse);
-    put(planner, ")");
-  }
-  for (size_t i = 0; is_first(warehouse, stage) && i < warehouse->identity.count; i++) {
-    put(planner, ", ");
-    put_old_value(warehouse, &warehouse->identity.items[i]);
-  }
-  put_slots(warehouse, stage, &is_first_item);
+  put_outputs(warehouse, stage);
   if (stage->is_joined) {
     put_straight_from_join(warehouse, stage);
     return;
   }
-  put(planner, is_first_item ? "@verdict\nFROM (\nSELECT *, " : "\nFROM (\nSELECT *, ");
+  put(planner, "\nFROM (\nSELECT *, ");
   put_verdict(warehouse);
   put(planner, " AS @verdict\nFROM (\n");
   if (clauses_never_match(planner))

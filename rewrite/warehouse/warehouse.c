@@ -10,8 +10,9 @@ static void refuse_what_needs_one_statement(planner_t *planner, bool is_append_o
   VECTOR_EACH (query, outline->with) {
     if (query->merge)
       planner_refuse(planner, NULL, "MERGE inside WITH is not supported %s", where);
-    if (RANGE_FIND(planner->tokens, query->body, "returning", "into", "set") != query->body.to ||
-        token_is(planner->tokens, query->body.from, "delete"))
+    uint32_t verb = RANGE_FIND(planner->tokens, query->body, "select", "values", "table", "insert",
+                               "update", "delete");
+    if (verb < query->body.to && TOKEN_IN(planner->tokens, verb, "insert", "update", "delete"))
       planner_refuse(planner, NULL, "a data-modifying WITH before MERGE is not supported %s",
                      where);
   }
@@ -30,8 +31,7 @@ static void check_target(warehouse_t *warehouse) {
   const table_t *target = &planner->target;
   bool changes = clauses_count(planner, ALL_CHANGES) > 0 || planner->merge->removes_duplicates;
   if (target->kind == TABLE_MISSING)
-    planner_fail(planner, UNDEFINED_TABLE, token_offset(planner->tokens, target->written.from),
-                 NULL, "relation \"%.*s\" does not exist", SPAN_ARGS(target->name));
+    clauses_fail_for_missing_target(planner);
   if (warehouse_is_external(warehouse) && planner->request->purpose == PURPOSE_RUN &&
       !planner->request->is_alone)
     planner_fail(planner, ACTIVE_SQL_TRANSACTION, NO_OFFSET,
@@ -223,6 +223,11 @@ static bool takes_type_from_column(const planner_t *planner) {
  * Should it ever be run, from inside a function say, it fails rather than seem to succeed. */
 static void add_stand_in(warehouse_t *warehouse) {
   planner_t *planner = warehouse->planner;
+  /* Parsing and binding it takes a weak lock, from which two clients could not both go on to LOCK.
+   */
+  bool locks_first = planner->request->options->lock == LOCK_TABLE && !warehouse->log_view;
+  if (locks_first)
+    take_lock(warehouse);
   bool fixes_types = !planner->request->is_for_one_use && takes_type_from_column(planner);
   read_columns(warehouse, fixes_types ? FACTS_CURRENT : FACTS_REMEMBERED);
   if (source_has_star(planner))
@@ -239,7 +244,7 @@ static void add_stand_in(warehouse_t *warehouse) {
   check_put_query(planner, is_any_part, warehouse->table);
   put(planner, "\n) AS @never_run");
   planner->plan->is_stand_in = true;
-  planner->plan->is_reusable = true;
+  planner->plan->is_reusable = !locks_first;
 }
 
 static void add_steps(warehouse_t *warehouse) {

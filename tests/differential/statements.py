@@ -51,6 +51,7 @@ class Merge:
         self.possible_errors = world.possible_errors()
         self.changes_key = False
         self.model = None
+        self.sets_row = False
         self.returning = ""
         self._choose_target(choices.part())
         # The model deletes and inserts, which would move a child table's row to its parent.
@@ -181,7 +182,9 @@ class Merge:
             columns.append(key)
             self.changes_key = True
         names = [column.name for column in columns]
-        if choices.chance(0.04) and "row_subqueries" in self.features:
+        # With two of these in one MERGE, PostgreSQL 18.6 mixes up their results.
+        if choices.chance(0.04) and "row_subqueries" in self.features and not self.sets_row:
+            self.sets_row = True
             tail = self.expressions.subquery_tail(choices.part(), scope)
             self.changes_key = True
             return f"UPDATE SET (g, k) = (SELECT count(*), max(x.k) {tail})"

@@ -237,3 +237,43 @@ class TestRowLocks:
             assert modes == [("t", "RowExclusiveLock")]
             assert database.sql("SELECT k FROM t FOR UPDATE SKIP LOCKED") == [(2,)]
             assert len(database.sql("SELECT k FROM s FOR UPDATE SKIP LOCKED")) == 3
+
+
+EXTRAS = {
+    "nothing": "",
+    "key": "ALTER TABLE t ADD PRIMARY KEY (k); ANALYZE t",
+    "foreign key": "ALTER TABLE t ADD PRIMARY KEY (k); CREATE TABLE child (k int REFERENCES t)",
+    "child": "CREATE TABLE child () INHERITS (t)",
+    "row trigger": "CREATE TRIGGER pass BEFORE UPDATE ON t FOR EACH ROW EXECUTE PROCEDURE pass()",
+    "statement trigger": "ALTER TABLE t ADD PRIMARY KEY (k); ANALYZE t;"
+                         "CREATE TRIGGER pass AFTER UPDATE ON t EXECUTE PROCEDURE pass()",
+}
+
+
+@pytest.mark.parametrize("backend", ROW_LOCKING, ids=str)
+def test_several_rows_changed_at_once_are_all_built_on(opened):
+    database, client = opened
+    got = {}
+    for name, extra in EXTRAS.items():
+        database.sql(f"""DROP SCHEMA public CASCADE; CREATE SCHEMA public;
+            CREATE TABLE t ({COLUMNS}); INSERT INTO t SELECT k, k FROM generate_series(1, 5) k;
+            CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN IF TG_LEVEL = 'ROW' THEN RETURN NEW; END IF; RETURN NULL; END $$; {extra}""")
+        client.execute("DISCARD ALL")
+        done = race(database, client, "UPDATE t SET v = v + 100 WHERE k <> 3",
+                    "MERGE INTO t USING generate_series(1, 4) s (k) ON t.k = s.k " + BUMP +
+                    "WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = -v")
+        got[name] = (done.rowcount, rows(database))
+    assert got == dict.fromkeys(EXTRAS, (5, [(1, 102), (2, 103), (3, 4), (4, 105), (5, -105)]))
+
+
+@pytest.mark.parametrize("backend", ROW_LOCKING, ids=str)
+def test_rows_are_locked_in_the_order_of_a_sorted_source(opened):
+    """Locked clause by clause, row 2 would be held while the MERGE waits for row 1."""
+    database, client = opened
+    database.sql(LAYOUTS["keyed"] + "; INSERT INTO t SELECT generate_series(3, 5000); ANALYZE t")
+    done = race(database, client, "UPDATE t SET v = 50 WHERE k = 1",
+                "MERGE INTO t USING (VALUES (1), (2)) s (k) ON t.k = s.k "
+                "WHEN MATCHED AND s.k = 2 THEN UPDATE SET v = -v " + BUMP,
+                "UPDATE t SET v = 60 WHERE k = 2; COMMIT")
+    assert (done.rowcount, rows(database)[:2]) == (2, [(1, 51), (2, -60)])

@@ -1,0 +1,7 @@
+-- A row is updated although deleting its parent has changed a column that decided its fate.
+CREATE TABLE tree (id int PRIMARY KEY, parent int REFERENCES tree ON DELETE SET NULL, name text, v int);
+INSERT INTO tree VALUES (1, NULL, 'a', 0), (2, 1, 'b', 0);
+MERGE INTO tree USING (VALUES ('a'), ('b')) s (name) ON tree.name = s.name
+WHEN MATCHED AND tree.parent IS NULL THEN DELETE
+WHEN MATCHED THEN UPDATE SET v = 9;
+SELECT * FROM tree;
