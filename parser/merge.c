@@ -372,9 +372,25 @@ static void read_returning(reader_t *reader, merge_t *merge) {
   reader->at = range_is_empty(from) ? stray : from.from - 1;
 }
 
+/* prod.orders and staging.orders, each always named with its schema. Redshift's MERGE takes no
+ * alias for the target, so its users write that. */
+static bool differ_by_schema(const reader_t *reader, const merge_t *merge,
+                             const relation_t *source) {
+  const tokens_t *tokens = reader->tokens;
+  if (!tokens->rules.dotted_paths || !source->schema.len || !merge->target.schema.len ||
+      span_equal(source->schema, merge->target.schema))
+    return false;
+  for (uint32_t at = merge->source.from; at < merge->all.to; at++)
+    if (at != source->body.to - 1 && token_is_name(tokens, at) &&
+        span_equal(token_name(tokens, &reader->attempt->pool, at), source->name) &&
+        !(token_is(tokens, at - 1, ".") && token_is(tokens, at + 1, ".")))
+      return false;
+  return true;
+}
+
 static void check_names_differ(const reader_t *reader, const merge_t *merge) {
   VECTOR_EACH (source, merge->sources)
-    if (span_equal(source->name, merge->target.name))
+    if (span_equal(source->name, merge->target.name) && !differ_by_schema(reader, merge, source))
       attempt_fail(reader->attempt, DUPLICATE_ALIAS, NO_OFFSET,
                    "name \"%.*s\" specified more than once", SPAN_ARGS(source->name));
 }

@@ -38,8 +38,10 @@ static void put_action(planner_t *planner, const edit_t *edit) {
 static range_t select_list(const tokens_t *tokens, range_t select) {
   range_t list = {select.from + 1, select.to};
   list.from += TOKEN_IN(tokens, list.from, "distinct", "all");
-  if (token_is(tokens, list.from, "on"))
+  if (token_is(tokens, list.from, "on") ||
+      (token_is(tokens, list.from, "top") && token_kind(tokens, list.from + 1) == TOKEN_NUMBER))
     list.from = token_skip(tokens, list.from + 1);
+  list.from += TOKEN_IN(tokens, list.from, "distinct", "all");
   range_t from = from_list(tokens, list);
   if (!range_is_empty(from))
     return (range_t){list.from, from.from - 1};

@@ -119,9 +119,9 @@ static void read_like(setup_t *setup) {
   if (columns.count == 0)
     upkeep_fail(upkeep, "--like: there is no table %s with columns", name);
   VECTOR_EACH (column, columns) {
-    if (column->is_generated)
-      upkeep_fail(upkeep, "a log cannot have the generated column \"%.*s\" of %s: give --columns",
-                  SPAN_ARGS(column->name), name);
+    if (column->is_generated || column->is_identity)
+      upkeep_fail(upkeep, "a log cannot have the %s column \"%.*s\" of %s: give --columns",
+                  column->is_identity ? "identity" : "generated", SPAN_ARGS(column->name), name);
     VECTOR_PUSH(&upkeep->attempt.pool, setup->asked_for, column->name);
   }
   setup->definition = upkeep_text(upkeep, "LIKE %s INCLUDING DEFAULTS%s", name,

@@ -235,7 +235,7 @@ bool job_plan_is_stale(const prepared_t *prepared, uint64_t epoch, uint64_t batc
   bool is_just_made = prepared->batch == batch && !prepared->has_been_bound;
   if (prepared->digest == 0 && prepared->batch != batch)
     return true;
-  return !plan->is_stand_in && (prepared->epoch != epoch || (!plan->is_reusable && !is_just_made));
+  return (!plan->is_stand_in && prepared->epoch != epoch) || (!plan->is_reusable && !is_just_made);
 }
 
 static bool declares_types(span_t types) {

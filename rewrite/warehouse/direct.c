@@ -108,6 +108,9 @@ static bool is_blind_to_delete(const warehouse_t *warehouse) {
   VECTOR_EACH (part, planner->parts)
     if (part->scope == NOT_MATCHED && !expression_is_repeatable(planner->tokens, part->range))
       return false;
+  VECTOR_EACH (column, target->columns)
+    if (outcome_default_may_read(planner, column))
+      return false;
   bool is_target =
       span_equal(source->name, target->name) && span_equal(source->schema, target->schema);
   return (source->kind == TABLE_PLAIN ||

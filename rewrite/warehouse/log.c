@@ -243,6 +243,10 @@ static void put_versions(const warehouse_t *warehouse, const selection_t *select
                          bool are_tombstones) {
   planner_t *planner = warehouse->planner;
   bool is_first = true;
+  selection_t rows = {0};
+  VECTOR_EACH (outcome, selection->outcomes)
+    VECTOR_PUSH(planner->pool, rows.outcomes,
+                are_tombstones && (*outcome)->tombstone ? (*outcome)->tombstone : *outcome);
   put(planner, "SELECT ");
   VECTOR_EACH (name, warehouse->log_columns) {
     const column_t *column = table_column(warehouse->table, *name);
@@ -254,7 +258,7 @@ static void put_versions(const warehouse_t *warehouse, const selection_t *select
     else if (are_tombstones && old_key(warehouse, column).len > 0)
       put(planner, "%S", old_key(warehouse, column));
     else
-      put(planner, "%S", format_choice(warehouse, selection, column));
+      put(planner, "%S", format_choice(warehouse, &rows, column));
   }
   put(planner,
       "\nFROM %S, (SELECT COALESCE(~max(" APPEND_ONLY_VERSION

@@ -53,6 +53,9 @@ static bool can_reinsert_rows_of(const warehouse_t *warehouse, const clause_t *c
   VECTOR_EACH (column, warehouse->table->columns) {
     bool is_set = is_assigned(clause, column, by_column);
     assigned += is_set;
+    /* An UPDATE does not check the domain of a value that it leaves alone. */
+    if (!is_set && column->is_domain)
+      return false;
     /* With all old rows gone first, two could swap unique values, which an UPDATE cannot. */
     if (is_set && column->is_in_unique_index &&
         !keeps_key(warehouse, clause, by_column[column->index]))
@@ -85,10 +88,10 @@ static bool can_reinsert(const warehouse_t *warehouse) {
   return true;
 }
 
-/* Whether a default calls any function but those that tell the statement's time. */
-static bool may_vary(const planner_t *planner, span_t sql) {
-  static const char *const steady[] = {"now",     "getdate",   "varying", "character",
-                                       "numeric", "timestamp", "time"};
+/* Whether a default calls any function but those that tell the statement's time, and `except`. */
+static bool calls_function(const planner_t *planner, span_t sql, const char *except) {
+  const char *const steady[] = {"now",     "getdate",   "varying", "character",
+                                "numeric", "timestamp", "time",    except};
   span_t word = {0};
   for (lexeme_t code = skim_next_code(&planner->tokens->rules, sql, 0); code.kind != LEXEME_END;
        code = skim_next_code(&planner->tokens->rules, sql, code.end)) {
@@ -102,6 +105,15 @@ static bool may_vary(const planner_t *planner, span_t sql) {
                : (span_t){0};
   }
   return false;
+}
+
+static bool may_vary(const planner_t *planner, span_t default_sql) {
+  return calls_function(planner, default_sql, "");
+}
+
+bool outcome_default_may_read(const planner_t *planner, const column_t *column) {
+  return !planner_is_on_redshift(planner) && !column->is_generated &&
+         calls_function(planner, column->default_sql, "nextval");
 }
 
 /* Rows that are alike in every column can still differ in a system column. */
@@ -155,13 +167,16 @@ static slot_t *add_slot(warehouse_t *warehouse, stage_t *stage, const clause_t *
 }
 
 /* Leaving a column out of an INSERT is the plainest way to its default. But each list of columns
- * needs an INSERT of its own, and the later statement has a later getdate(). */
+ * needs an INSERT of its own, and the later statement has a later getdate() and sees the earlier
+ * writes. */
 static bool must_stage_default(const warehouse_t *warehouse, const column_t *column,
                                bool is_named) {
   if (column->is_generated || column->is_identity)
     return false;
   return warehouse->log_view || warehouse_is_external(warehouse) ||
          (is_named && !warehouse->table->may_insert) ||
+         (warehouse->table->may_insert && clauses_count(warehouse->planner, ALL_CHANGES) > 0 &&
+          outcome_default_may_read(warehouse->planner, column)) ||
          (warehouse->table->has_statement_triggers &&
           clauses_count(warehouse->planner, ALL_INSERTS) > 1) ||
          span_contains(column->default_sql, "getdate") ||
@@ -215,16 +230,42 @@ static void ensure_a_column(warehouse_t *warehouse, stage_t *stage, outcome_t *o
   outcome->slots[chosen->index] = add_slot(warehouse, stage, outcome->clause, slot);
 }
 
+static bool gives_up_key(const warehouse_t *warehouse, const clause_t *clause,
+                         const assignment_t **by_column) {
+  VECTOR_EACH (key, warehouse->log_view->keys) {
+    const column_t *column = table_column(warehouse->table, *key);
+    if (is_assigned(clause, column, by_column) &&
+        !keeps_key(warehouse, clause, by_column[column->index]))
+      return true;
+  }
+  return false;
+}
+
+/* The row as it was, for the tombstone of the key that it gives up. */
+static const outcome_t *add_tombstone(warehouse_t *warehouse, stage_t *stage,
+                                      const outcome_t *update, const assignment_t **by_column) {
+  planner_t *planner = warehouse->planner;
+  outcome_t *tombstone = POOL_NEW(planner->pool, outcome_t, 1);
+  *tombstone = *update;
+  tombstone->slots = POOL_NEW(planner->pool, slot_t *, warehouse->table->columns.count);
+  VECTOR_EACH (column, warehouse->table->columns) {
+    slot_t slot = {.column = column, .value.pool = planner->pool};
+    sql_put(&slot.value, carry_target_column(planner, column->name));
+    tombstone->slots[column->index] = by_column[column->index]
+                                          ? add_slot(warehouse, stage, update->clause, slot)
+                                          : update->slots[column->index];
+  }
+  return tombstone;
+}
+
 static void add_outcome(warehouse_t *warehouse, const clause_t *clause, bool is_wide) {
   planner_t *planner = warehouse->planner;
   const table_t *table = warehouse->table;
   const assignment_t **by_column = assignments_by_column(warehouse, clause);
-  outcome_t outcome = {clause,
-                       warehouse->stages.items[0],
-                       POOL_NEW(planner->pool, slot_t *, table->columns.count),
-                       POOL_NEW(planner->pool, bool, table->columns.count),
-                       false,
-                       clause->action == ACTION_UPDATE};
+  outcome_t outcome = {.clause = clause,
+                       .slots = POOL_NEW(planner->pool, slot_t *, table->columns.count),
+                       .takes_default = POOL_NEW(planner->pool, bool, table->columns.count),
+                       .is_void = clause->action == ACTION_UPDATE};
   VECTOR_EACH (column, table->columns)
     outcome.is_void &= !by_column[column->index];
   outcome.is_inserted =
@@ -247,6 +288,8 @@ static void add_outcome(warehouse_t *warehouse, const clause_t *clause, bool is_
   }
   if (outcome.is_inserted)
     ensure_a_column(warehouse, stage, &outcome);
+  if (warehouse->log_view && gives_up_key(warehouse, clause, by_column))
+    outcome.tombstone = add_tombstone(warehouse, stage, &outcome, by_column);
   planner->out = NULL;
   planner->sees_target = false;
   VECTOR_PUSH(planner->pool, warehouse->outcomes, outcome);

@@ -38,13 +38,14 @@ typedef struct {
 } stage_t;
 
 /* What one clause writes. */
-typedef struct {
+typedef struct outcome {
   const clause_t *clause;
   const stage_t *stage;
-  slot_t **slots;      /* by column; NULL where it gives no value */
-  bool *takes_default; /* by column: an UPDATE must say DEFAULT */
-  bool is_inserted;    /* it ends as a new row, whatever its action */
-  bool is_void;        /* it is counted, but would write nothing new */
+  const struct outcome *tombstone; /* in a log: the old row, if an UPDATE may change its key */
+  slot_t **slots;                  /* by column; NULL where it gives no value */
+  bool *takes_default;             /* by column: an UPDATE must say DEFAULT */
+  bool is_inserted;                /* it ends as a new row, whatever its action */
+  bool is_void;                    /* it is counted, but would write nothing new */
 } outcome_t;
 
 typedef struct {
@@ -72,6 +73,9 @@ typedef struct {
 
 /* outcome.c: decides how each clause is written, and lays out the stages. */
 void outcomes_lay_out(warehouse_t *warehouse);
+
+/* Whether the column's default calls a function that could look at a table. */
+bool outcome_default_may_read(const planner_t *planner, const column_t *column);
 
 /* identity.c */
 void identity_find_match_keys(warehouse_t *warehouse);

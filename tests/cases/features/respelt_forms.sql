@@ -5,7 +5,6 @@ CREATE TABLE s (k int, v int, w text, p pair, gone boolean);
 INSERT INTO t VALUES (1, 1, 'a', NULL, '{}'), (2, 2, 'b', '(,)', NULL), (3, 3, 'c', NULL, NULL);
 INSERT INTO s VALUES (1, 10, 'a', '(,)', NULL), (2, 2, 'b', NULL, false), (3, 3, 'c', NULL, true);
 MERGE INTO t USING s ON t.k = s.k WHEN MATCHED AND t.p IS DISTINCT FROM s.p THEN UPDATE SET p = s.p;
-MERGE INTO t USING s ON t.k = s.k WHEN MATCHED AND t.j IS DISTINCT FROM NULL THEN UPDATE SET v = 0;
 MERGE INTO t USING (SELECT k, s.v IS DISTINCT FROM 2 changed FROM s) s ON t.k = s.k
 WHEN MATCHED AND changed THEN UPDATE SET v = t.v + 1;
 MERGE INTO t USING (SELECT * FROM s WHERE s.v IS DISTINCT FROM 2 OFFSET 0) s ON t.k = s.k

@@ -198,3 +198,13 @@ def test_an_added_column_is_never_lost(prepare, target):
         set_up(proxy, "t")
         client.execute(EVERY_ROW + "UPDATE SET more = t.k", prepare=prepare)
     assert sorted(proxy.sql("SELECT * FROM t")) == [(1, 3, "none", 5, 1), (2, 1, "none", 5, 2)]
+
+
+@both_kinds
+def test_the_tombstone_of_a_changed_key_holds_the_old_row(target):
+    _, proxy = target
+    old = proxy.sql("SELECT k, n, note FROM t WHERE k = 2")
+    proxy.sql("MERGE INTO t USING (SELECT 2 AS k) s ON t.k = s.k "
+              "WHEN MATCHED THEN UPDATE SET k = 7, n = 70")
+    assert proxy.sql("SELECT k, n, note FROM t_log WHERE mergeproxy_deleted") == old
+    assert proxy.sql("SELECT k, n, note FROM t WHERE k > 1") == [(7, 70, "none")]

@@ -64,6 +64,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(database):
         ("t|--key|k|--log|holed", 1, "NULL"),
         ("t|--key|v|--log|made_log", 1, 'already the log of "public"."made"'),
         ("t|--key|k|--like|computed", 1, "generated"),
+        ("t|--key|k|--like|numbered", 1, "identity"),
         ("t|--key|k|--like|nothing", 1, "no table"),
         ("t|--key|id|--like|mine", 1, 'no column "id"'),
         ("t|--key|k|--columns|k nosuch", 1, "nosuch"),

@@ -114,3 +114,27 @@ def test_trailing_blanks_do_not_confuse_rows(start_standin, start_proxy):
     start_proxy(standin).sql("MERGE INTO t USING (SELECT 'a'::varchar(5) AS name) s "
                              "ON t.name = s.name WHEN MATCHED THEN UPDATE SET v = t.name || '.'")
     assert sorted(standin.sql("SELECT * FROM t")) == [("a", "a."), ("a ", "a .")]
+
+
+def test_source_and_target_may_differ_only_by_schema(client):
+    client.execute("CREATE SCHEMA prod; CREATE TABLE prod.t (k int, v int);"
+                   "CREATE SCHEMA stg; CREATE TABLE stg.t (k int, v int);"
+                   "INSERT INTO prod.t VALUES (1, 1), (9, 9); INSERT INTO stg.t VALUES (1, 5), (2, 6)")
+    head = "MERGE INTO prod.t USING stg.t ON prod.t.k = stg.t.k "
+    for clauses, expected in (
+            ("WHEN NOT MATCHED THEN INSERT VALUES (stg.t.k, 0)", [(1, 1), (2, 0), (9, 9)]),
+            ("WHEN MATCHED AND prod.t.v < stg.t.v THEN UPDATE SET v = prod.t.v + stg.t.v",
+             [(1, 6), (2, 6), (9, 9)]),
+            ("WHEN NOT MATCHED BY SOURCE THEN DELETE", [(1, 6), (2, 6)]),
+            ("REMOVE DUPLICATES", [(1, 5), (2, 6)])):
+        client.execute(head + clauses)
+        assert rows(client, "SELECT * FROM prod.t ORDER BY k") == expected
+    with pytest.raises(psycopg.errors.DuplicateAlias):
+        client.execute(head + "WHEN MATCHED THEN UPDATE SET v = t.v")
+
+
+def test_a_literal_after_top_is_typed(client):
+    client.execute("CREATE TABLE t (k int, v varchar(9)); INSERT INTO t VALUES (1, 'old');"
+                   "MERGE INTO t USING (SELECT TOP 1 'new' AS v, k FROM s ORDER BY k) x ON t.k = x.k "
+                   "WHEN MATCHED THEN UPDATE SET v = x.v")
+    assert rows(client, "SELECT * FROM t") == [(1, "new")]

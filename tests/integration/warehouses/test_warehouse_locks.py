@@ -65,3 +65,18 @@ def test_eight_clients_insert_each_new_key_once(open_backend, backend, pool):
 
     list(pool.map(work, range(8)))
     assert database.sql(READ) == [(key, 8) for key in keys]
+
+
+@pytest.mark.parametrize("prepare", [False, True])
+def test_lock_table_does_not_deadlock_with_parameters(start_standin, start_proxy, pool, prepare):
+    standin = start_standin()
+    standin.sql(TABLE)
+    proxy = start_proxy(standin, "--lock", "table")
+
+    def work(_):
+        with proxy.connect() as client:
+            for _ in range(5):
+                client.execute(upsert("%s"), [1], prepare=prepare)
+
+    list(pool.map(work, range(3)))
+    assert standin.sql(READ) == [(1, 15)]

@@ -33,7 +33,7 @@ static void add_table(mock_rows_t *rows, const mock_catalog_t *catalog, span_t q
   add(rows, "public");
   add(rows, is_log ? "the_log" : "t");
   add(rows, kind == MOCK_APPEND_ONLY ? APPEND_ONLY_VIEW : kind == MOCK_VIEW ? "SELECT 1" : "");
-  add_flags(rows, span_contains(question, "relhasrules") ? 18 : 4,
+  add_flags(rows, span_contains(question, "relhasrules") ? 20 : 4,
             (ALL_PRIVILEGES | OWNED) ^ catalog->table_quirks);
   rows->width = rows->count;
 }
