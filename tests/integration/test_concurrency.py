@@ -258,7 +258,8 @@ def test_several_rows_changed_at_once_are_all_built_on(opened):
         database.sql(f"""DROP SCHEMA public CASCADE; CREATE SCHEMA public;
             CREATE TABLE t ({COLUMNS}); INSERT INTO t SELECT k, k FROM generate_series(1, 5) k;
             CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql
-            AS $$ BEGIN IF TG_LEVEL = 'ROW' THEN RETURN NEW; END IF; RETURN NULL; END $$; {extra}""")
+            AS $$ BEGIN IF TG_LEVEL = 'ROW' THEN RETURN NEW; END IF; RETURN NULL; END $$;
+            {extra}""")
         client.execute("DISCARD ALL")
         done = race(database, client, "UPDATE t SET v = v + 100 WHERE k <> 3",
                     "MERGE INTO t USING generate_series(1, 4) s (k) ON t.k = s.k " + BUMP +

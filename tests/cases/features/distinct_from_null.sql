@@ -1,5 +1,5 @@
--- IS DISTINCT FROM NULL needs no equality operator.
 -- min-version: 10
+-- IS DISTINCT FROM NULL needs no equality operator.
 CREATE TABLE t (k int, j json, v int);
 INSERT INTO t VALUES (1, '{}', 1), (2, NULL, 2);
 MERGE INTO t USING (VALUES (1), (2)) s (k) ON t.k = s.k

@@ -119,7 +119,8 @@ def test_trailing_blanks_do_not_confuse_rows(start_standin, start_proxy):
 def test_source_and_target_may_differ_only_by_schema(client):
     client.execute("CREATE SCHEMA prod; CREATE TABLE prod.t (k int, v int);"
                    "CREATE SCHEMA stg; CREATE TABLE stg.t (k int, v int);"
-                   "INSERT INTO prod.t VALUES (1, 1), (9, 9); INSERT INTO stg.t VALUES (1, 5), (2, 6)")
+                   "INSERT INTO prod.t VALUES (1, 1), (9, 9);"
+                   "INSERT INTO stg.t VALUES (1, 5), (2, 6)")
     head = "MERGE INTO prod.t USING stg.t ON prod.t.k = stg.t.k "
     for clauses, expected in (
             ("WHEN NOT MATCHED THEN INSERT VALUES (stg.t.k, 0)", [(1, 1), (2, 0), (9, 9)]),
@@ -135,6 +136,6 @@ def test_source_and_target_may_differ_only_by_schema(client):
 
 def test_a_literal_after_top_is_typed(client):
     client.execute("CREATE TABLE t (k int, v varchar(9)); INSERT INTO t VALUES (1, 'old');"
-                   "MERGE INTO t USING (SELECT TOP 1 'new' AS v, k FROM s ORDER BY k) x ON t.k = x.k "
-                   "WHEN MATCHED THEN UPDATE SET v = x.v")
+                   "MERGE INTO t USING (SELECT TOP 1 'new' AS v, k FROM s ORDER BY k) x "
+                   "ON t.k = x.k WHEN MATCHED THEN UPDATE SET v = x.v")
     assert rows(client, "SELECT * FROM t") == [(1, "new")]
