@@ -31,6 +31,11 @@ static void put_row_test(planner_t *planner, const assignment_t *assignment) {
   put(planner, " UNION ALL %V)", assignment->value);
 }
 
+bool check_can_look_up_type(const planner_t *planner, const assignment_t *assignment) {
+  return planner->request->is_for_one_use && planner->target.may_select &&
+         !range_is_empty(assignment->place);
+}
+
 static void put_value_test(planner_t *planner, const part_t *part, const table_t *table) {
   const tokens_t *tokens = planner->tokens;
   range_t value = part->is_returned ? expression_without_label(tokens, part->range) : part->range;
@@ -45,7 +50,11 @@ static void put_value_test(planner_t *planner, const part_t *part, const table_t
     put(planner, " AND (%V) IS NULL", value);
   } else if (token_kind(tokens, first) == TOKEN_PARAMETER && table && assignment) {
     const column_t *column = table_column(table, assignment->column);
-    if (column && !planner_knows_parameter(planner, first))
+    if (!column || planner_knows_parameter(planner, first))
+      return;
+    if (check_can_look_up_type(planner, assignment))
+      put(planner, " AND COALESCE(%V, (SELECT %I FROM %T)) IS NULL", range_of(first), column->name);
+    else
       put(planner, " AND CAST(%V AS %S) IS NULL", range_of(first), column->plain_type);
   }
 }

@@ -18,4 +18,8 @@ void check_put_part(planner_t *planner, const part_t *part);
  * value is given its column's type. */
 void check_put_query(planner_t *planner, check_filter_t filter, const table_t *table);
 
+/* Whether the query can leave it to the server to find the type of the assignment's column, which
+ * saves asking for it first. */
+bool check_can_look_up_type(const planner_t *planner, const assignment_t *assignment);
+
 #endif

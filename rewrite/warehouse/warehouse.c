@@ -213,7 +213,8 @@ static bool takes_type_from_column(const planner_t *planner) {
     uint32_t first = expression_unwrap(planner->tokens, part->range).from;
     if (part->assignment && token_kind(planner->tokens, first) == TOKEN_PARAMETER &&
         expression_is_untyped(planner->tokens, part->range) &&
-        !planner_knows_parameter(planner, first))
+        !planner_knows_parameter(planner, first) &&
+        !check_can_look_up_type(planner, part->assignment))
       return true;
   }
   return false;
@@ -228,8 +229,7 @@ static void add_stand_in(warehouse_t *warehouse) {
   bool locks_first = planner->request->options->lock == LOCK_TABLE && !warehouse->log_view;
   if (locks_first)
     take_lock(warehouse);
-  bool fixes_types = !planner->request->is_for_one_use && takes_type_from_column(planner);
-  read_columns(warehouse, fixes_types ? FACTS_CURRENT : FACTS_REMEMBERED);
+  read_columns(warehouse, takes_type_from_column(planner) ? FACTS_CURRENT : FACTS_REMEMBERED);
   if (source_has_star(planner))
     source_describe(planner, FACTS_REMEMBERED);
   planner_await_answers(planner);

@@ -77,3 +77,16 @@ def test_the_next_merge_uses_the_table_as_it_is_now(open_backend, backend, when)
         # Natively, the statement's snapshot may be older than rows that came with the change.
         got = {change: got[change] for change in CHANGES if "INSERT INTO" not in change}
     assert got == {change: CHANGES[change] for change in got}
+
+
+@pytest.mark.parametrize("columns", ["", "(k, v)"])
+@pytest.mark.parametrize("backend", (NATIVE, POSTGRES_PLAN[1], WAREHOUSE_PLAN), ids=str)
+def test_a_parameter_takes_the_type_that_its_column_has_now(open_backend, backend, columns):
+    database, endpoint = open_backend(backend)
+    merge = ("MERGE INTO t USING (SELECT 1 AS k) s ON t.k = s.k "
+             f"WHEN NOT MATCHED THEN INSERT {columns} VALUES (s.k, %s)")
+    with endpoint.connect() as client:
+        for kind, value in (("int", "5"), ("text", "five"), ("date", "2024-05-05")):
+            database.sql(f"DROP TABLE IF EXISTS t; CREATE TABLE t (k int, v {kind})")
+            client.execute(merge, [value], prepare=False)
+            assert database.sql("SELECT v::text FROM t") == [(value,)]
