@@ -130,9 +130,30 @@ static void print_as_it_is(const script_t *script, const statement_t *statement)
   printf("%.*s;\n", SPAN_ARGS(span_slice(text, start, end)));
 }
 
+/* Text pasted from a web page has these. To a server they are letters, so that two keywords would
+ * be read as one name. */
+static bool has_no_break_space(const rewriting_t *rewriting) {
+  const script_t *script = &rewriting->script;
+  for (lexeme_t code = skim_next_code(&script->rules, script->text, 0); code.kind != LEXEME_END;
+       code = skim_next_code(&script->rules, script->text, code.end)) {
+    if (code.kind != LEXEME_WORD ||
+        !span_contains(span_slice(script->text, code.start, code.end), "\xC2\xA0"))
+      continue;
+    report(rewriting,
+           &(sql_error_t){SYNTAX_ERROR, "a no-break space (U+00A0) is not a space in SQL",
+                          "Replace it with a plain space, or quote the name that holds it.",
+                          NO_OFFSET},
+           code.start);
+    return true;
+  }
+  return false;
+}
+
 static bool print_script(rewriting_t *rewriting) {
   script_t *script = &rewriting->script;
   script->rules = profile_lexical_rules(&rewriting->server);
+  if (has_no_break_space(rewriting))
+    return false;
   if (!script_parse(script, false)) {
     report(rewriting, &script->attempt.error, 0);
     return false;
