@@ -66,7 +66,8 @@ def excuse(judge, merge, sql, expected, got, deletes_first):
         may_collide = merge.changes_key or not deletes_first
         if got == orderless or (got.sqlstate == "23505" and may_collide):
             return "agreed: a key was reused, which depends on row order"
-        if got.sqlstate and got.sqlstate != "23505" and orderless.sqlstate:
+        fails_alike = got.replies[:-1] == orderless.replies[:-1] and got.rows == orderless.rows
+        if got.sqlstate and orderless.sqlstate and (got.sqlstate != "23505" or fails_alike):
             return "agreed: another row's error came first"
     if expected.sqlstate in ("22001", "22003", "22012") and not merge.model:
         if fails_in_planning(judge, merge, sql, expected.sqlstate):
