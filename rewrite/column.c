@@ -77,6 +77,7 @@ static void judge_type(const planner_t *planner, column_t *column, const span_t 
       continue;
     column->sameness = known->sameness;
     column->blank = known->blank;
+    column->is_string = known->is_string;
     /* Redshift's equality ignores trailing blanks, and in some columns case. */
     if (known->is_string &&
         (planner_is_on_redshift(planner) || span_is(cells[HAS_OWN_COLLATION], "t")))

@@ -20,7 +20,7 @@ struct column {
   sameness_t sameness;
   const char *blank; /* some literal of its type; NULL unless it has an equality */
   size_t index;
-  bool is_not_null, is_domain, is_distribution_key;
+  bool is_string, is_not_null, is_domain, is_distribution_key;
   bool is_identity, is_generated;
   bool is_unique;          /* at all times, by an index on it alone */
   bool is_in_unique_index; /* or may be, through an expression */

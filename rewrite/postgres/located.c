@@ -167,13 +167,13 @@ static void put_counts(shape_t *shape) {
   else
     put_sum_of_writes(shape, "");
   put(planner, " AS written");
-  if (skips(shape) || shape->folds)
-    put(planner, planner->server.version >= 120000
-                     ? ",\n  ~count(*) AS pairs, ~count(DISTINCT ~hashtidextended(@tid, "
-                       "@table::bigint)) AS hit"
-                     : ",\n  ~count(*) AS pairs, ~count(DISTINCT @tid) AS hit");
-  put(planner, skips(shape) ? "\nFROM #pairs WHERE @verdict <> 0\n),\n"
-                            : "\nFROM #join WHERE @verdict <> 0\n),\n");
+  if (skips(shape) || shape->folds) {
+    put(planner, ",\n  ~count(*) FILTER (WHERE @verdict <> 0) AS pairs,\n  ~count(DISTINCT ");
+    put(planner,
+        planner->server.version >= 120000 ? "~hashtidextended(@tid, @table::bigint)" : "@tid");
+    put(planner, ") FILTER (WHERE @verdict <> 0) AS hit");
+  }
+  put(planner, skips(shape) ? "\nFROM #pairs\n),\n" : "\nFROM #join\n),\n");
 }
 
 /* Where the row's newest version is. It stays there: the write that passed it over has locked it.

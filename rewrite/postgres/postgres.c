@@ -125,30 +125,6 @@ static put_shape_t choose_shape(const shape_t *shape) {
   return is_lone_change(shape) ? shape_put_joined : shape_put_located;
 }
 
-/* Binary identity: it tells 1.0 from 1.00, ignores collations, and needs no equality. */
-static bool put_is_unchanged(planner_t *planner, const clause_t *clause, void *context) {
-  (void)context;
-  if (!clauses_can_compare(planner, clause))
-    return false;
-  put(planner, "~record_image_eq(");
-  for (int is_new = 0; is_new < 2; is_new++) {
-    bool is_first = true;
-    put(planner, is_new ? "),\n      ROW(" : "ROW(");
-    VECTOR_EACH (assignment, clause->assignments) {
-      const column_t *column = table_column(&planner->target, assignment->column);
-      put_separator(planner, &is_first, ", ");
-      put(planner, "CAST(");
-      if (is_new)
-        clauses_put_value(planner, assignment);
-      else
-        put(planner, "%t.%I", column->name);
-      put(planner, " AS %S)", column_cast_type(column));
-    }
-  }
-  put(planner, "))");
-  return true;
-}
-
 static bool has_bare_name(const part_t *part) {
   VECTOR_EACH (mention, part->mentions)
     if (mention->kind == MENTION_BARE)
@@ -249,7 +225,7 @@ void postgres_put_merge(planner_t *planner, const with_query_t *entry) {
   planner->skips_unchanged &= !shape.returns && planner->target.kind <= TABLE_PLAIN;
   facts_read_columns(&shape);
   if (planner->skips_unchanged)
-    shape.judging.put_is_unchanged = put_is_unchanged;
+    shape.judging.put_is_unchanged = unchanged_put_test;
 
   put_shape_t put_shape = choose_shape(&shape);
   list_writes(&shape, put_shape == shape_put_located);

@@ -87,6 +87,9 @@ bool write_needs_columns(const planner_t *planner, const clause_t *clause);
 /* Appends the entries that insert, each after a comma. */
 void write_put_inserts(shape_t *shape);
 
+/* unchanged.c: a judging_t's put_is_unchanged. */
+bool unchanged_put_test(planner_t *planner, const clause_t *clause, void *context);
+
 /* guard.c */
 
 /* Appends a test that fails if the target is no longer what the plan was made for. */
