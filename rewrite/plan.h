@@ -47,7 +47,7 @@ typedef enum {
   REPLY_RELAY,     /* the client's to see */
   REPLY_RETURNING, /* so are its rows; its tag becomes MERGE's */
   REPLY_SHOW,      /* so are its rows; its tag becomes SHOW */
-  REPLY_COUNT_ROW, /* its one cell adds to MERGE's count */
+  REPLY_COUNT_ROW, /* each row adds its one cell to MERGE's count, or 1 if it has none */
   REPLY_COUNT_TAG, /* the number in its tag does */
   REPLY_HIDDEN,    /* only notices and errors are passed on */
   REPLY_QUIET,     /* only errors are */

@@ -31,9 +31,27 @@ static void on_defer(void *owner) {
   ((conn_t *)owner)->job = JOB_WANTED;
 }
 
+static void log_last_merge(conn_t *conn) {
+  worker_t *worker = conn->worker;
+  if (!worker->unlogged.plan)
+    return;
+  worker->unlogged.target = buf_span(&worker->unlogged_target);
+  log_merge(CONN_IDENTITY(conn), &worker->unlogged);
+  worker->unlogged.plan = NULL;
+  buf_free(&worker->unlogged_target);
+}
+
+/* A log line takes a tenth as long as a small MERGE, so the client hears of a success first. */
 static void on_report(void *owner, const merge_report_t *report) {
+  conn_t *conn = owner;
   metrics_merge(report);
-  log_merge(CONN_IDENTITY(owner), report);
+  log_last_merge(conn);
+  if (report->outcome == MERGE_DONE) {
+    conn->worker->unlogged = *report;
+    buf_append(&conn->worker->unlogged_target, report->target);
+  } else {
+    log_merge(CONN_IDENTITY(conn), report);
+  }
 }
 
 static const session_hooks_t hooks = {
@@ -199,6 +217,7 @@ static void start_jobs(worker_t *worker) {
 void conn_relay_settle(conn_t *conn) {
   if (conn->phase == PHASE_RELAY)
     settle_legs(conn);
+  log_last_merge(conn);
   /* Even if the connection is closing: the session cannot be freed until its job has run. */
   if (conn->job == JOB_WANTED) {
     conn->job = JOB_SUBMITTED;

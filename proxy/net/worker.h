@@ -4,6 +4,7 @@
 
 #include "proxy/net/leg.h"
 #include "proxy/net/route.h"
+#include "proxy/session/session.h"
 
 /* How many large statements of one worker are planned at a time. */
 enum { WORKER_JOBS = 2 };
@@ -52,6 +53,9 @@ struct worker {
   arrival_t *arrivals;
   struct cancel *cancels;
   order_t next_order;
+
+  merge_report_t unlogged; /* of the connection in hand; `plan` is NULL if there is none */
+  buf_t unlogged_target;
 
   leg_buffers_t buffers;
 };

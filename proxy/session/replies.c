@@ -171,7 +171,9 @@ static fate_t take_row(session_t *session, const message_t *message) {
   if (shows_rows(handling))
     return MESSAGE_PASS;
   wire_reader_t reader = {.rest = message_body(message)};
-  for (uint16_t count = wire_read_u16(&reader); count > 0 && !reader.overrun; count--) {
+  uint16_t count = wire_read_u16(&reader);
+  session->rows += count == 0 && handling->reply == REPLY_COUNT_ROW;
+  for (; count > 0 && !reader.overrun; count--) {
     uint32_t len = wire_read_u32(&reader);
     span_t cell = wire_read_bytes(&reader, len == UINT32_MAX ? 0 : len);
     if (handling->answer)

@@ -1,7 +1,7 @@
 /* The shape for an upsert of one row of constants and parameters, as ORMs send it: change the row,
  * and insert if there was none. The source is written out wherever it is needed, so each step is a
  * plain index scan. Starting the statement takes longer than running it, so it has as few parts as
- * it can, and no #done. */
+ * it can: no #done, and no count, but an empty row for each row written. */
 #include "rewrite/postgres/shape.h"
 
 static void put_source(shape_t *shape) {

@@ -180,9 +180,8 @@ static void put_returned_rows(shape_t *shape) {
 static void put_count(shape_t *shape) {
   planner_t *planner = shape->planner;
   if (shape->is_one_row) {
-    put(planner, shape->inserts.count > 0
-                     ? "SELECT ~count(*) AS merged FROM (SELECT FROM #insert UNION ALL "
-                     : "SELECT ~count(*) AS merged FROM (");
+    put(planner,
+        shape->inserts.count > 0 ? "SELECT FROM (SELECT FROM #insert UNION ALL " : "SELECT FROM (");
     put(planner, "SELECT FROM #%S) AS @written\nWHERE ", shape->changes.items[0].name);
     guard_put_facts(shape);
     return;
