@@ -2,6 +2,7 @@
 
 #include "rewrite/column.h"
 #include "rewrite/print.h"
+#include "rewrite/triggers.h"
 
 /* The cells of the question about a table. */
 enum {
@@ -21,20 +22,9 @@ enum {
   HAS_PARENT,
   HAS_OIDS,
   IS_OWNED,
-  HAS_TRIGGERS,
-  HAS_TRIGGERS_BEYOND_OWN_KEYS,
-  MAY_SKIP_ROWS,
-  HAS_COLUMN_TRIGGERS,
-  HAS_STATEMENT_TRIGGERS,
   HAS_ROW_SECURITY,
-  INSTEAD_INSERTS,
-  INSTEAD_UPDATES,
-  INSTEAD_DELETES,
-  TABLE_CELLS
+  TRIGGER_TRAITS
 };
-
-/* Bits of pg_trigger.tgtype. */
-enum { ON_ROW = 1, BEFORE = 2, ON_INSERT = 4, ON_DELETE = 8, ON_UPDATE = 16, INSTEAD = 64 };
 
 table_t table_named(planner_t *planner, range_t name) {
   const tokens_t *tokens = planner->tokens;
@@ -64,8 +54,7 @@ void table_put_oid(planner_t *planner, const table_t *table) {
   put(planner, "::~regclass");
 }
 
-/* A view is written through to the tables that it is made of. */
-static void put_is_self_or_base(planner_t *planner, const char *oid) {
+void table_put_is_self_or_base(planner_t *planner, const char *oid) {
   put(planner,
       "%s = ANY (c.oid || ARRAY(SELECT d.refobjid FROM ~pg_rewrite w JOIN ~pg_depend d"
       " ON d.classid = w.tableoid AND d.objid = w.oid AND d.refclassid = c.tableoid"
@@ -73,58 +62,24 @@ static void put_is_self_or_base(planner_t *planner, const char *oid) {
       oid);
 }
 
-static void put_trigger_test(planner_t *planner, int mask, int bits) {
-  put(planner,
-      "EXISTS (SELECT 1 FROM ~pg_trigger g WHERE g.tgrelid = c.oid"
-      " AND g.tgtype & %d = %d)",
-      mask, bits);
-}
-
-void table_put_statement_trigger_test(planner_t *planner) {
-  put_trigger_test(planner, ON_ROW, 0);
-}
-
-/* Any table with a parent is taken to be a child of one that has children. */
-static void put_family_trigger_test(planner_t *planner, span_t test) {
-  put(planner, ",\nEXISTS (SELECT 1 FROM ~pg_trigger g WHERE %S AND ", test);
-  put_is_self_or_base(planner, "g.tgrelid");
-  put(planner,
-      ") OR c.relhassubclass AND EXISTS (SELECT 1 FROM ~pg_trigger g"
-      " JOIN ~pg_inherits i ON i.inhrelid = g.tgrelid WHERE %S)",
-      test);
-}
-
 static void put_postgres_cells(planner_t *planner) {
   int version = planner->server.version;
   put(planner, version >= 80400 ? ",\n~has_any_column_privilege(c.oid, 'UPDATE')" : ",\nfalse");
   put(planner, ", c.relhasrules,\nEXISTS (SELECT 1 FROM ~pg_rewrite r"
                " WHERE r.ev_type <> '1' AND r.ev_enabled <> 'D' AND ");
-  put_is_self_or_base(planner, "r.ev_class");
+  table_put_is_self_or_base(planner, "r.ev_class");
   put(planner,
       "),\nc.relhassubclass, EXISTS (SELECT 1 FROM ~pg_inherits i WHERE i.inhrelid = c.oid),\n"
       "EXISTS (SELECT 1 FROM ~pg_attribute o WHERE o.attrelid = c.oid AND o.attname = 'oid' AND "
       "o.attnum < 0),"
       " ~pg_has_role(c.relowner, 'USAGE'),\n");
-  put_trigger_test(planner, 0, 0);
-  put_family_trigger_test(planner,
-                          SPAN("g.tgfoid::pg_catalog.regproc::text NOT LIKE '%RI_FKey_check%'"));
-  put_family_trigger_test(planner,
-                          format(planner, "g.tgtype & %d = %d", ON_ROW | BEFORE, ON_ROW | BEFORE));
-  put_family_trigger_test(planner, SPAN("g.tgattr[0] > 0"));
-  put(planner, ",\nEXISTS (SELECT 1 FROM ~pg_trigger g WHERE g.tgtype & %d = 0 AND ", ON_ROW);
-  put_is_self_or_base(planner, "g.tgrelid");
-  put(planner, "),\n");
   if (version >= 90500) {
     put(planner, "~row_security_active(c.oid) OR EXISTS (SELECT 1 FROM ~pg_class b"
                  " WHERE b.relrowsecurity AND b.oid <> c.oid AND ");
-    put_is_self_or_base(planner, "b.oid");
+    table_put_is_self_or_base(planner, "b.oid");
   }
-  put(planner, version >= 90500 ? ")" : "false");
-  const int events[] = {ON_INSERT, ON_UPDATE, ON_DELETE};
-  for (size_t i = 0; i < COUNT_OF(events); i++) {
-    put(planner, ",\n");
-    put_trigger_test(planner, INSTEAD | events[i], INSTEAD | events[i]);
-  }
+  put(planner, version >= 90500 ? "),\n" : "false,\n");
+  triggers_put_traits(planner);
 }
 
 /* Redshift's external tables are not in pg_class, and casting such a name would fail the client's
@@ -170,34 +125,22 @@ static table_kind_t kind_of(span_t relkind) {
 }
 
 static void take_cells(table_t *table, cells_t cells) {
-  bool *const flags[TABLE_CELLS] = {
-      [MAY_SELECT] = &table->may_select,
-      [MAY_INSERT] = &table->may_insert,
-      [MAY_UPDATE] = &table->may_update,
-      [MAY_DELETE] = &table->may_delete,
-      [MAY_LOCK_ROWS] = &table->may_lock_rows,
-      [HAD_RULES] = &table->had_rules,
-      [HAS_RULES] = &table->has_rules,
-      [HAS_CHILDREN] = &table->has_children,
-      [HAS_PARENT] = &table->has_parent,
-      [HAS_OIDS] = &table->has_oids,
-      [IS_OWNED] = &table->is_owned,
-      [HAS_TRIGGERS] = &table->has_triggers,
-      [HAS_TRIGGERS_BEYOND_OWN_KEYS] = &table->has_triggers_beyond_own_keys,
-      [MAY_SKIP_ROWS] = &table->may_skip_rows,
-      [HAS_COLUMN_TRIGGERS] = &table->has_column_triggers,
-      [HAS_STATEMENT_TRIGGERS] = &table->has_statement_triggers,
-      [HAS_ROW_SECURITY] = &table->has_row_security,
-      [INSTEAD_INSERTS] = &table->instead_inserts,
-      [INSTEAD_UPDATES] = &table->instead_updates,
-      [INSTEAD_DELETES] = &table->instead_deletes,
+  bool *const flags[TRIGGER_TRAITS] = {
+      [MAY_SELECT] = &table->may_select,       [MAY_INSERT] = &table->may_insert,
+      [MAY_UPDATE] = &table->may_update,       [MAY_DELETE] = &table->may_delete,
+      [MAY_LOCK_ROWS] = &table->may_lock_rows, [HAD_RULES] = &table->had_rules,
+      [HAS_RULES] = &table->has_rules,         [HAS_CHILDREN] = &table->has_children,
+      [HAS_PARENT] = &table->has_parent,       [HAS_OIDS] = &table->has_oids,
+      [IS_OWNED] = &table->is_owned,           [HAS_ROW_SECURITY] = &table->has_row_security,
   };
   table->kind = kind_of(cells.items[KIND]);
   table->schema = cells.items[SCHEMA];
   table->name = cells.items[NAME];
   table->view_sql = cells.items[VIEW_SQL];
-  for (size_t i = MAY_SELECT; i < TABLE_CELLS && i < cells.count; i++)
+  for (size_t i = MAY_SELECT; i < TRIGGER_TRAITS && i < cells.count; i++)
     *flags[i] = span_is(cells.items[i], "t");
+  if (cells.count > TRIGGER_TRAITS)
+    triggers_take_traits(table, cells.items[TRIGGER_TRAITS]);
 }
 
 bool table_read(planner_t *planner, table_t *table, freshness_t freshness) {

@@ -64,8 +64,8 @@ static inline bool table_is_temporary(const table_t *table) {
 /* Appends the table's oid. */
 void table_put_oid(planner_t *planner, const table_t *table);
 
-/* Appends a test of the pg_class row `c`: whether a statement trigger would fire. */
-void table_put_statement_trigger_test(planner_t *planner);
+/* Appends a test that `oid` is the pg_class row `c`, or a table that this view writes to. */
+void table_put_is_self_or_base(planner_t *planner, const char *oid);
 
 /* Appends FROM and WHERE for a question about the table: `c` is its pg_class row, and `joins` is a
  * template for more. */

@@ -1,5 +1,6 @@
 /* The checks that keep a plan right when the target is not as plain as it was taken to be. */
 #include "rewrite/postgres/shape.h"
+#include "rewrite/triggers.h"
 
 void guard_put_facts(shape_t *shape) {
   planner_t *planner = shape->planner;
@@ -14,7 +15,7 @@ void guard_put_facts(shape_t *shape) {
       put(planner, " OR c.relrowsecurity AND ~row_security_active(c.oid)");
     if (planner->server.version < 100000 && !shape->folds && shape->repeats_verbs) {
       put(planner, " OR c.relhastriggers AND ");
-      table_put_statement_trigger_test(planner);
+      triggers_put_has_statement_trigger(planner);
     }
     put(planner, "))");
   } else {

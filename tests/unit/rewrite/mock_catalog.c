@@ -22,8 +22,16 @@ static void add_flags(mock_rows_t *rows, size_t count, uint32_t bits) {
     add(rows, bits >> i & 1 ? "t" : "f");
 }
 
+/* Valid until the next call. */
+static const char *trigger_traits(uint32_t bits) {
+  static char letters[9];
+  for (int i = 0; i < 8; i++)
+    letters[i] = (char)(bits >> i & 1 ? 'a' + i : ' ');
+  return letters;
+}
+
 static void add_table(mock_rows_t *rows, const mock_catalog_t *catalog, span_t question) {
-  enum { ALL_PRIVILEGES = 0x1F, OWNED = 1 << 10 };
+  enum { ALL_PRIVILEGES = 0x1F, OWNED = 1 << 10, FLAGS = 12 };
   static const char *const relkinds[] = {"r", "v", "v", "f", "S"};
   bool is_log = span_contains(question, "the_log");
   mock_kind_t kind = is_log ? MOCK_TABLE : catalog->kind;
@@ -33,8 +41,10 @@ static void add_table(mock_rows_t *rows, const mock_catalog_t *catalog, span_t q
   add(rows, "public");
   add(rows, is_log ? "the_log" : "t");
   add(rows, kind == MOCK_APPEND_ONLY ? APPEND_ONLY_VIEW : kind == MOCK_VIEW ? "SELECT 1" : "");
-  add_flags(rows, span_contains(question, "relhasrules") ? 20 : 4,
-            (ALL_PRIVILEGES | OWNED) ^ catalog->table_quirks);
+  bool is_postgres = span_contains(question, "relhasrules");
+  add_flags(rows, is_postgres ? FLAGS : 4, (ALL_PRIVILEGES | OWNED) ^ catalog->table_quirks);
+  if (is_postgres)
+    add(rows, trigger_traits(catalog->table_quirks >> FLAGS));
   rows->width = rows->count;
 }
 
