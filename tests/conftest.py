@@ -18,6 +18,11 @@ def pytest_configure(config):
         config.add_cleanup(servers.close)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left with one while the others idle."""
+    items.sort(key=lambda item: "many_merges_one_transaction" not in item.name)
+
+
 @pytest.fixture(scope="session")
 def servers():
     return Servers(os.environ[DIRECTORY])

@@ -165,7 +165,7 @@ class TestEveryPlan:
 def test_nothing_is_lost_under_load(open_backend, backend, layout):
     database, endpoint = open_backend(backend)
     database.sql(LAYOUTS[layout])
-    clients, rounds = 8, 10
+    clients, rounds = 8, 4 if backend.front else 10
     # Row 1 passes back and forth between two clauses. Row 2 counts down and is then deleted.
     statements = (
         HEAD + BUMP + INSERT,

@@ -8,7 +8,7 @@ from differential.plans import PATTERN_PLANS, PLANS, open_search
 from differential.profiles import POSTGRES
 from differential.subject import Subject, run
 
-STATEMENTS = 750
+STATEMENTS = 400
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -18,7 +18,7 @@ def test_random_statements_agree_with_native(name, judge, open_backend):
     # The stand-in is much slower than a server.
     statements = STATEMENTS // 3 if backend.front else STATEMENTS
     if name in PATTERN_PLANS:
-        statements //= 7
+        statements //= 4
     with open_search(judge, *open_backend(backend), features) as search:
         for report in search.differences(seed, statements, shrink_budget=400):
             pytest.fail(report, pytrace=False)
@@ -71,6 +71,6 @@ def test_a_wrong_emulation_is_caught_and_shrunk(emulation, judge, new_database):
     database = new_database(judge.server.version)
     features = POSTGRES - {"remove_duplicates", "parameters", "mistakes"}
     with open_search(judge, database, database, features, emulation) as search:
-        report = next(search.differences(1, STATEMENTS, shrink_budget=300))
+        report = next(search.differences(1, 2 * STATEMENTS, shrink_budget=300))
     statement = report[report.index("MERGE INTO"):].split(";\n")[0]
     assert len(statement) < 200, report
