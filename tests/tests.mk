@@ -3,7 +3,8 @@
 # Debian's Python, which has Debian's drivers, need not be the first on PATH.
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
-PYTEST_FLAGS ?= -q -n $(JOBS) --maxprocesses 8
+# A test often waits for a server, so one more than there are cores keeps them busy.
+PYTEST_FLAGS ?= -q -n $$(($(JOBS) + 1)) --maxprocesses 8
 
 IN_PARALLEL = --no-print-directory --output-sync -s -j$(JOBS)
 SANITIZE_BUILD := build/sanitize

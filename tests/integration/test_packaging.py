@@ -45,7 +45,8 @@ def test_install_keeps_the_users_settings(tmp_path):
     assert config.read_text() == "mine"
 
 
-def test_package_has_the_program_and_its_dependencies(tmp_path):
+def test_package_has_the_program_and_its_dependencies(tmp_path, monkeypatch):
+    monkeypatch.setenv("DPKG_DEB_COMPRESSOR_TYPE", "none")
     make("deb", f"DEB_DIR={tmp_path}")
     package, = tmp_path.glob("mergeproxy_*.deb")
     root = tmp_path / "root"

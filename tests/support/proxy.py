@@ -1,4 +1,5 @@
 """The program under test, as a child process."""
+import itertools
 import os
 import re
 import subprocess
@@ -14,7 +15,8 @@ SANITIZER_REPORT = re.compile(r"(ERROR|SUMMARY): \w+Sanitizer|: runtime error: "
 def environment(extra=None):
     """This process's variables without the developer's own mergeproxy settings, plus `extra`."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("MERGEPROXY_")}
-    return {"UBSAN_OPTIONS": "print_stacktrace=1", **kept, **(extra or {})}
+    sanitizers = {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "quarantine_size_mb=16"}
+    return {**sanitizers, **kept, **(extra or {})}
 
 
 def run_mergeproxy(*arguments, env=None, **options):
@@ -61,8 +63,12 @@ class Proxy(Endpoint):
         assert self.process.poll() is None, f"the proxy did not start:\n{self.log}"
         if not isinstance(address, int):
             return Path(address).is_socket()
-        tables = "".join(path.read_text() for path in Path("/proc/net").glob("tcp*"))
-        return re.search(rf":{address:04X} 0+:0000 0A ", tables)
+        is_ipv6 = any(str(flag).startswith("[") for flag in self.process.args)
+        # Listeners come first, and the kernel takes long to list the rest.
+        with open("/proc/net/tcp6" if is_ipv6 else "/proc/net/tcp", "rb", buffering=256) as table:
+            next(table)
+            listeners = itertools.takewhile(lambda line: b":0000 0A " in line, table)
+            return any(b":%04X " % address in line for line in listeners)
 
     @property
     def log(self):

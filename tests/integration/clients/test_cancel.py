@@ -1,4 +1,6 @@
 """A cancel at any step of a rewritten MERGE ends it as it would end a native one."""
+import threading
+
 import pytest
 
 from support.common import wait_until
@@ -40,13 +42,14 @@ def assert_clean(client, rows):
         == "0"
 
 
-def cancel_while_waiting(route, client, hold, messages):
+def cancel_while_waiting(route, client, hold, messages, after_cancel=lambda: None):
     route.admin.sql(f"BEGIN; {hold}")
     try:
         client.send(*messages)
         waiting = f"SELECT 1 FROM pg_locks WHERE pid = {client.pid} AND NOT granted"
         wait_until(lambda: route.admin.sql(waiting).rows, "the MERGE to wait")
         client.cancel()
+        after_cancel()
         with pytest.raises(ServerError, match="^57014"):
             client.result()
     finally:
@@ -138,7 +141,12 @@ def test_with_another_key(database, own_proxy, cleanup):
         assert client.sql(upsert()).tags == ["MERGE 2"]
 
 
-def test_merge_behind_the_cancelled_request_runs(route):
-    with Client(route) as client:
-        cancel_while_waiting(route, client, "LOCK s", [query("TABLE s"), query(upsert())])
+def test_merge_behind_the_cancelled_request_runs(route, own_proxy, cleanup):
+    """A server signals twice for one cancel, so its error is held back until both are past."""
+    relay = cleanup.enter_context(Relay(route.database))
+    is_past = threading.Event()
+    with Client(own_proxy(backend=relay)) as client:
+        relay.watch().trap(DOWN, 0, is_past.wait)
+        cancel_while_waiting(route, client, "LOCK s", [query("TABLE s"), query(upsert())],
+                             is_past.set)
         assert client.result().tags == ["MERGE 2"]
