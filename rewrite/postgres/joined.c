@@ -50,12 +50,11 @@ static void put_has_no_source(planner_t *planner) {
     put(planner, "NOT EXISTS (SELECT FROM #source AS %u WHERE (%R))", planner->merge->on);
 }
 
-static bool by_source_conditions_cannot_fail(const planner_t *planner) {
+static bool conditions_may_fail(const planner_t *planner, match_t match) {
   VECTOR_EACH (clause, planner->clauses)
-    if (clause->match == NOT_MATCHED_BY_SOURCE &&
-        !expression_cannot_fail(planner->tokens, clause->condition))
-      return false;
-  return true;
+    if (clause->match == match && !expression_cannot_fail(planner->tokens, clause->condition))
+      return true;
+  return false;
 }
 
 static void put_is_of_kind(planner_t *planner, match_t match) {
@@ -81,11 +80,12 @@ static void put_has_verdict(shape_t *shape, clause_set_t all, const write_t *wri
 }
 
 /* The test that the clauses' verdict is among these, or any. The server may apply a condition to a
- * row before it has joined it; a CASE around it prevents that. */
+ * row before it has joined it; a CASE around it prevents that. If ON reads only one side, such a
+ * row has a match only if the other side has any. */
 static void put_is_chosen(shape_t *shape, match_t match, const write_t *write, bool counts) {
   planner_t *planner = shape->planner;
   clause_set_t all = clauses_select(planner, (clause_filter_t){BIT(match), ~0U});
-  bool is_shielded = counts || match == MATCHED || !by_source_conditions_cannot_fail(planner);
+  bool is_shielded = counts || match == MATCHED || conditions_may_fail(planner, match);
   put_is_of_kind(planner, match);
   if (range_is_empty(all.items[0]->condition) && !counts)
     return;
@@ -93,6 +93,8 @@ static void put_is_chosen(shape_t *shape, match_t match, const write_t *write, b
   if (is_shielded) {
     put(planner, "CASE WHEN ");
     put_is_of_kind(planner, match);
+    if (match == MATCHED && conditions_may_fail(planner, match))
+      put(planner, " AND NOT EXISTS (SELECT FROM #none_joined)");
     put(planner, counts ? " THEN CASE WHEN " : " THEN ");
   }
   put_has_verdict(shape, all, write);
@@ -279,10 +281,12 @@ void shape_put_joined(shape_t *shape) {
                               ? "~row_number() OVER () AS @id"
                               : "");
   put(planner, "\n),\n");
-  if (checks_matches(shape)) {
+  if (count_writes(shape, MATCHED) > 0) {
     put(planner, "#join AS (\nSELECT @id, ");
     clauses_put_verdict(planner, MATCHED, &shape->judging);
     put(planner, " AS @verdict\nFROM #source AS %u JOIN %T ON (%R)\n),\n", planner->merge->on);
+    if (conditions_may_fail(planner, MATCHED))
+      put(planner, "#none_joined AS (SELECT WHERE NOT EXISTS (SELECT FROM #join)),\n");
   }
   guard_put_reset(shape);
   VECTOR_EACH (write, shape->changes)

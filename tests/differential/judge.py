@@ -23,7 +23,7 @@ def fails_in_planning(judge, merge, sql, sqlstate):
     return judge.try_out(merge, f"EXPLAIN {sql}").sqlstate == sqlstate
 
 
-def verdict(judge, merge, got, deletes_first):
+def verdict(judge, subject, merge, got):
     """Returns AGREED, DIFFERENT or the reason why another answer is right, and the native one."""
     sql = merge.sql
     expected = native_outcome(judge, merge)
@@ -36,7 +36,7 @@ def verdict(judge, merge, got, deletes_first):
         expected, got = without_tags(expected), without_tags(got)
     if expected == got:
         return AGREED, expected
-    return excuse(judge, merge, sql, expected, got, deletes_first) or DIFFERENT, expected
+    return excuse(judge, subject, merge, sql, expected, got) or DIFFERENT, expected
 
 
 def failed_cleanly(judge, merge, outcome):
@@ -47,10 +47,13 @@ def failed_cleanly(judge, merge, outcome):
     return replace(outcome, replies=nothing.replies) == nothing
 
 
-def excuse(judge, merge, sql, expected, got, deletes_first):
+def excuse(judge, subject, merge, sql, expected, got):
     cannot_join = got.sqlstate and "FULL JOIN is only supported" in got.replies[-1].message
     if cannot_join and expected.sqlstate and failed_cleanly(judge, merge, got):
         return "agreed: the judge cannot make that join either, and met another error first"
+    if cannot_join and subject.owner.info.server_version < 110000 and " IN (" in merge.on:
+        if failed_cleanly(judge, merge, got):
+            return "refused: before PostgreSQL 11, FULL JOIN cannot see that an IN is constant"
     if got.sqlstate and "Redshift cannot run this correlated" in got.replies[-1].message:
         if failed_cleanly(judge, merge, got):
             return "refused: Redshift has no outer join on such a subquery"
@@ -63,7 +66,7 @@ def excuse(judge, merge, sql, expected, got, deletes_first):
     if "23505" in (expected.sqlstate, got.sqlstate):
         with judge.with_deferred_key():
             orderless = native_outcome(judge, merge, sql)
-        may_collide = merge.changes_key or not deletes_first
+        may_collide = merge.changes_key or not subject.deletes_first
         if got == orderless or (got.sqlstate == "23505" and may_collide):
             return "agreed: a key was reused, which depends on row order"
         fails_alike = got.replies[:-1] == orderless.replies[:-1] and got.rows == orderless.rows

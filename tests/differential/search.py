@@ -45,7 +45,7 @@ class Search:
             self.subject.enter(world)
         merge = Merge(choices.part("merge"), self.judge.world)
         got = self.subject.try_out(merge)
-        found, expected = verdict(self.judge, merge, got, self.subject.deletes_first)
+        found, expected = verdict(self.judge, self.subject, merge, got)
         if found == DIFFERENT:
             # A wrong answer may have come with a wrong commit, so make the tables afresh.
             self._world_choices = None

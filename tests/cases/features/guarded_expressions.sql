@@ -9,3 +9,9 @@ CREATE FUNCTION is_number(text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
   AS $$ BEGIN RETURN $1 ~ '^[0-9]'; END $$;
 MERGE INTO t USING s ON is_number(t.w) AND t.w::int = s.id WHEN MATCHED THEN UPDATE SET v = 0;
 SELECT id, v FROM t ORDER BY id;
+-- With nothing on the other side, an ON that reads one side alone still matches no row.
+CREATE TABLE vacant (id int);
+CREATE VIEW of_vacant AS TABLE vacant;
+MERGE INTO vacant t USING s ON true WHEN MATCHED AND s.raw::int > 3 THEN DELETE;
+MERGE INTO of_vacant t USING s ON s.id > 0 WHEN MATCHED AND s.raw::int > 3 THEN UPDATE SET id = 0 WHEN NOT MATCHED BY SOURCE THEN DELETE;
+MERGE INTO s USING vacant ON s.id > 0 WHEN MATCHED AND s.raw::int > 3 THEN DELETE;
