@@ -48,7 +48,7 @@ static const known_type_t known_types[] = {
     {"real", SAME_IF_EQUAL_AND_SPELT_ALIKE, "'0'", false},
     {"double precision", SAME_IF_EQUAL_AND_SPELT_ALIKE, "'0'", false},
     {"interval", SAME_IF_EQUAL_AND_SPELT_ALIKE, "'0'", false},
-    {"citext", SAME_IF_EQUAL_AND_SPELT_ALIKE, "''", false},
+    {"citext", SAME_IF_EQUAL_AND_SPELT_ALIKE, "''", true},
     {"json", SAME_IF_SPELT_ALIKE, NULL, false},
     {"jsonb", SAME_IF_SPELT_ALIKE, NULL, false},
     {"xml", SAME_IF_SPELT_ALIKE, NULL, false},

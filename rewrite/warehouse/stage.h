@@ -93,8 +93,21 @@ span_t stage_column_name(planner_t *planner, span_t name);
 /* Whether rows of this kind are acted on through the stage. */
 bool stage_has_rows_of(const warehouse_t *warehouse, match_t match);
 bool stage_has_target_rows(const warehouse_t *warehouse);
+bool stage_is_first(const warehouse_t *warehouse, const stage_t *stage);
+/* Whether it numbers the target rows that its identity cannot tell apart. */
+bool stage_ranks_rows(const warehouse_t *warehouse, const stage_t *stage);
 void stage_add_steps(warehouse_t *warehouse);
 void stage_add_cleanup(warehouse_t *warehouse);
+
+/* pairs.c */
+/* Appends the query for the source's carried columns. */
+void pairs_put_source(const warehouse_t *warehouse);
+/* Appends the query for the pairs: @match, and the carried columns of both sides. */
+void pairs_put(const warehouse_t *warehouse);
+
+/* fill.c */
+bool fill_needs_fence(const warehouse_t *warehouse);
+void fill_add_step(warehouse_t *warehouse, const stage_t *stage, bool is_fenced);
 
 /* correlated.c */
 void correlated_lift_terms(warehouse_t *warehouse);
