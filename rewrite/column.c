@@ -1,5 +1,6 @@
 #include "rewrite/column.h"
 
+#include "rewrite/clause.h"
 #include "rewrite/print.h"
 #include "rewrite/respell.h"
 
@@ -18,6 +19,7 @@ enum {
   IS_IN_UNIQUE_INDEX,
   HAS_OWN_COLLATION,
   IS_ENUM,
+  HIDES_LENGTH,
   SIGNATURE,
   COLUMN_CELLS
 };
@@ -105,6 +107,7 @@ static column_t make_column(const planner_t *planner, const span_t *cells) {
       .is_generated = span_is(cells[IS_GENERATED], "t"),
       .is_unique = span_is(cells[IS_UNIQUE], "t"),
       .is_in_unique_index = span_is(cells[IS_IN_UNIQUE_INDEX], "t"),
+      .hides_length = span_is(cells[HIDES_LENGTH], "t"),
   };
   /* Redshift shows an identity only in the text of the default. */
   if (planner_is_on_redshift(planner) && (span_starts_with(column.default_sql, "\"identity\"") ||
@@ -159,6 +162,27 @@ static void put_unique_index_test(planner_t *planner, const char *test) {
   put(planner, "EXISTS (SELECT 1 FROM ~pg_index x WHERE x.indrelid = c.oid AND %s),\n", test);
 }
 
+static bool may_cast_values(const planner_t *planner, const table_t *table) {
+  VECTOR_EACH (clause, planner->clauses)
+    VECTOR_EACH (assignment, clause->assignments)
+      if (clauses_is_row(planner, assignment->value))
+        return true;
+  return planner->skips_unchanged ||
+         (planner->server.version < 100000 && table->has_statement_triggers);
+}
+
+/* A length may lie in a field of the type `base`, or in a domain or a composite type inside it. */
+static void put_hides_length(planner_t *planner, const char *base) {
+  put(planner,
+      "EXISTS (SELECT 1 FROM ~pg_type u LEFT JOIN ~pg_attribute f ON f.attrelid = u.typrelid\n"
+      "  JOIN ~pg_type m ON m.oid = COALESCE(f.atttypid, u.oid)"
+      " LEFT JOIN ~pg_type e ON e.oid = m.typelem\n"
+      "  WHERE u.oid = %s AND (m.typtype IN ('c', 'd') OR e.typtype IN ('c', 'd')\n"
+      "  OR f.atttypmod >= 0 AND COALESCE(e.typname, m.typname)"
+      " IN ('varchar', 'bpchar', 'bit', 'varbit'))),\n",
+      base);
+}
+
 /* `y` is the column's type, and `b` and `bb` are what it is a domain over. */
 static void put_postgres_cells(planner_t *planner, const table_t *table) {
   int version = planner->server.version;
@@ -184,6 +208,10 @@ static void put_postgres_cells(planner_t *planner, const table_t *table) {
                                 : "x.indisunique");
   put(planner, "%s, COALESCE(bb.typtype, b.typtype, y.typtype) = 'e',\n",
       version >= 90100 ? "a.attcollation NOT IN (0, 100)" : "false");
+  if (may_cast_values(planner, table))
+    put_hides_length(planner, base);
+  else
+    put(planner, "false, ");
   if (planner->dialect == DIALECT_POSTGRES && version >= 90500)
     column_put_signature(planner, table);
   else
@@ -217,6 +245,20 @@ bool column_read_all(planner_t *planner, table_t *table, freshness_t freshness) 
     return false;
   take_columns(planner, table, cells, is_redshift ? IS_DISTRIBUTION_KEY + 1 : COLUMN_CELLS);
   return true;
+}
+
+void column_check_cast(planner_t *planner, const column_t *column) {
+  if (column->hides_length)
+    planner_refuse(planner,
+                   "It would need a cast, which cuts a long string short where MERGE raises an "
+                   "error. If the value is a row, cast it to its type yourself.",
+                   "MERGE cannot assign this value to \"%.*s\" on this server",
+                   SPAN_ARGS(column->name));
+}
+
+void column_put_row(planner_t *planner, const column_t *column, range_t row) {
+  column_check_cast(planner, column);
+  put(planner, "CAST(%R AS %S)", row, column->plain_type);
 }
 
 void column_put_spelling(planner_t *planner, const column_t *column, span_t value) {

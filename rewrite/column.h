@@ -25,6 +25,7 @@ struct column {
   bool is_unique;          /* at all times, by an index on it alone */
   bool is_in_unique_index; /* or may be, through an expression */
   bool cast_cuts;          /* an explicit cast to `type` would cut a long value short */
+  bool hides_length;       /* so might one to `plain_type`; known only if the plan may cast */
 };
 
 bool column_is_system(span_t name);
@@ -41,6 +42,13 @@ void column_put_signature(planner_t *planner, const table_t *table);
 static inline span_t column_cast_type(const column_t *column) {
   return column->cast_cuts ? column->plain_type : column->type;
 }
+
+/* Refuses the MERGE if a cast to the column's type could store what an assignment would reject. */
+void column_check_cast(planner_t *planner, const column_t *column);
+
+/* Appends the client's ROW(...) as a value of the column's type, which a select list cannot infer.
+ */
+void column_put_row(planner_t *planner, const column_t *column, range_t row);
 
 /* Appends text that is equal for two values of the column only if they are spelt alike. */
 void column_put_spelling(planner_t *planner, const column_t *column, span_t value);

@@ -40,6 +40,9 @@ static void put_rest_as_row(planner_t *planner, const clause_t *clause, bool is_
  * their bytes, which tells 1.0 from 1.00, ignores collations, and needs no equality. */
 bool unchanged_put_test(planner_t *planner, const clause_t *clause, void *context) {
   (void)context;
+  VECTOR_EACH (assignment, clause->assignments)
+    if (column_of(planner, assignment)->hides_length)
+      return false;
   if (!clauses_can_compare(planner, clause))
     return false;
   bool is_first = true;

@@ -129,6 +129,7 @@ static void put_folded_value(planner_t *planner, const write_t *write, const col
     } else {
       bool hides_source = clause->match == NOT_MATCHED_BY_SOURCE &&
                           !expression_is_untyped(planner->tokens, list[i]->value);
+      column_check_cast(planner, column);
       if (hides_source)
         put_in_target_scope(planner, true);
       clauses_put_value(planner, list[i]);
@@ -242,8 +243,8 @@ static void put_insert_list(planner_t *planner, const clause_t *clause, list_par
     else if (assignment->kind == VALUE_DEFAULT)
       put_default(planner, table_column(&planner->target, assignment->column));
     else if (clauses_is_row(planner, assignment->value) && !assignment_is_partial(assignment))
-      put(planner, "CAST(%R AS %S)", assignment->value,
-          table_column(&planner->target, assignment->column)->plain_type);
+      column_put_row(planner, table_column(&planner->target, assignment->column),
+                     assignment->value);
     else
       clauses_put_value(planner, assignment);
   }

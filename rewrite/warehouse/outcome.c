@@ -191,7 +191,7 @@ static bool put_value(warehouse_t *warehouse, outcome_t *outcome, const assignme
   if (assignment && assignment->kind != VALUE_DEFAULT) {
     slot->is_untyped = expression_is_untyped(planner->tokens, assignment->value);
     if (clauses_is_row(planner, assignment->value))
-      put(planner, "CAST(%R AS %S)", assignment->value, column->plain_type);
+      column_put_row(planner, column, assignment->value);
     else
       clauses_put_value(planner, assignment);
   } else if (!assignment && outcome->clause->action != ACTION_INSERT) {

@@ -47,3 +47,21 @@ def test_explain_shows_the_plan_that_really_runs(database, proxy):
     database.sql("CREATE TABLE t (k int)")
     plan = "\n".join(line for line, in proxy.sql(f"EXPLAIN {PLAIN}"))
     assert "Insert on t" in plan
+
+
+@pytest.mark.parametrize("version, flags, trigger", [
+    ("14", (), False), ("14", ("--dialect", "redshift"), False), ("9.5", (), True)])
+def test_a_cast_that_could_cut_a_field_is_refused(database, start_proxy, flags, trigger):
+    database.sql("CREATE TYPE tight AS (name varchar(3)); CREATE TABLE t (k int, c tight);"
+                 "INSERT INTO t VALUES (1)")
+    clauses = "WHEN NOT MATCHED THEN INSERT VALUES (2, ROW('abcd'))"
+    if trigger:
+        database.sql("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql "
+                     "AS 'BEGIN RETURN NULL; END';"
+                     "CREATE TRIGGER g AFTER UPDATE ON t EXECUTE PROCEDURE f()")
+        clauses = ("WHEN MATCHED AND s.k > 5 THEN UPDATE SET k = 0 "
+                   "WHEN MATCHED THEN UPDATE SET c = ROW('abcd')")
+    with start_proxy(database, *flags).connect() as client:
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="cuts a long string"):
+            client.execute(f"MERGE INTO t USING (VALUES (1), (2)) s (k) ON t.k = s.k {clauses}")
+    assert database.sql("TABLE t") == [(1, None)]

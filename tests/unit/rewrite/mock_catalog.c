@@ -64,7 +64,7 @@ static void add_columns(mock_rows_t *rows, const mock_catalog_t *catalog, span_t
     if (is_external)
       continue;
     add(rows, i != 2 ? "" : catalog->has_odd_types ? "nextval('n')" : "7");
-    add_flags(rows, is_redshift ? 2 : 9,
+    add_flags(rows, is_redshift ? 2 : 10,
               (i == 0 ? NOT_NULL | UNIQUE : 0) ^ catalog->column_quirks[i % 3]);
     if (!is_redshift)
       add(rows, "signature");
