@@ -47,13 +47,17 @@ def failed_cleanly(judge, merge, outcome):
     return replace(outcome, replies=nothing.replies) == nothing
 
 
+def folds_only_later(subject, on):
+    return any(form in on and subject.owner.info.server_version < since
+               for form, since in ((" IN (", 110000), (" IS NULL", 170000), (" NOT NULL", 170000)))
+
+
 def excuse(judge, subject, merge, sql, expected, got):
     cannot_join = got.sqlstate and "FULL JOIN is only supported" in got.replies[-1].message
     if cannot_join and expected.sqlstate and failed_cleanly(judge, merge, got):
         return "agreed: the judge cannot make that join either, and met another error first"
-    if cannot_join and subject.owner.info.server_version < 110000 and " IN (" in merge.on:
-        if failed_cleanly(judge, merge, got):
-            return "refused: before PostgreSQL 11, FULL JOIN cannot see that an IN is constant"
+    if cannot_join and folds_only_later(subject, merge.on) and failed_cleanly(judge, merge, got):
+        return "refused: only a later planner sees that this ON is constant, as FULL JOIN needs"
     if got.sqlstate and "Redshift cannot run this correlated" in got.replies[-1].message:
         if failed_cleanly(judge, merge, got):
             return "refused: Redshift has no outer join on such a subquery"
