@@ -6,7 +6,7 @@ enum {
   /* A server recurses once for each arm of a UNION, so long ones are grouped. */
   ARMS_PER_GROUP = 200,
   /* A server that does take VALUES keeps a list longer than this: a UNION plans far more slowly. */
-  MOST_ROWS_RESPELT_BY_CHOICE = 1000,
+  MOST_ROWS_RESPELT_BY_CHOICE = 50,
   MOST_SAMPLES = 32,
 };
 

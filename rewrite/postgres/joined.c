@@ -9,8 +9,8 @@
 #define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
 #define WRITTEN "(SELECT ~count(*) FROM #written WHERE @id IS NOT NULL)"
 /* The server takes unnest() to be small, so it hashes it; IS TRUE keeps it from making a join. */
-#define IS_AMONG(key, entry)                                                                       \
-  "(" key " IN (SELECT ~unnest(ARRAY(SELECT " key " FROM " entry ")))) IS TRUE"
+#define IS_IN(key, entry) "(" key " IN (SELECT ~unnest(ARRAY(SELECT " key " FROM " entry "))))"
+#define IS_AMONG(key, entry) IS_IN(key, entry) " IS TRUE"
 #define FALLS_SHORT PLANNED " > " WRITTEN
 
 static size_t count_writes(const shape_t *shape, match_t match) {
@@ -254,14 +254,28 @@ static void put_done(shape_t *shape) {
   put(planner, ") IS TRUE\n)");
 }
 
+/* Appends what follows the source, under %u, to leave its rows that match nothing. Before
+ * PostgreSQL 16, NOT EXISTS cannot hash the smaller side. So for a source that is wrongly taken to
+ * be one row it scans the target for each, where MERGE's own outer join would not. */
+static void put_without_matches(planner_t *planner) {
+  if (planner->target.kind <= TABLE_PLAIN && planner->target.may_select)
+    put(planner, " LEFT JOIN %T ON (%R)\nWHERE CASE WHEN %t.ctid IS NULL THEN true END",
+        planner->merge->on);
+  else
+    put(planner, " WHERE NOT EXISTS (SELECT FROM %T WHERE (%R))", planner->merge->on);
+}
+
 static void put_unmatched(shape_t *shape) {
   planner_t *planner = shape->planner;
   if (clauses_never_match(planner)) {
     put(planner, "#source AS %u WHERE true");
     return;
   }
-  put(planner, "(\nSELECT * FROM #source AS %u WHERE NOT EXISTS (SELECT FROM %T WHERE (%R))",
-      planner->merge->on);
+  put(planner, "(\nSELECT %u.* FROM #source AS %u");
+  if (count_writes(shape, MATCHED) > 0)
+    put(planner, " WHERE " IS_IN("@id", "#join") " IS NOT TRUE");
+  else
+    put_without_matches(planner);
   if (needs_retry(shape))
     put(planner,
         "\nUNION ALL SELECT * FROM #source WHERE EXISTS (SELECT FROM #gone)\n  AND " IS_AMONG(
@@ -302,10 +316,11 @@ void shape_put_joined(shape_t *shape) {
 
 static void put_unmatched_in_place(shape_t *shape) {
   planner_t *planner = shape->planner;
-  put(planner, "(\n");
+  put(planner, "(\nSELECT %u.* FROM (");
   write_put_source(shape, "");
+  put(planner, ") AS %u");
   if (!clauses_never_match(planner))
-    put(planner, "\nWHERE NOT EXISTS (SELECT FROM %T WHERE (%V))", planner->merge->on);
+    put_without_matches(planner);
   put(planner, "\nOFFSET 0\n) AS %u WHERE true");
 }
 

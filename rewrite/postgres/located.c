@@ -86,6 +86,17 @@ static void put_access_hints(shape_t *shape, const write_t *write) {
   VECTOR_EACH (term, terms)
     if (has_all || expression_cannot_fail(planner->tokens, *term))
       put(planner, "\n  AND (%R)", *term);
+  /* Only a constant can prune them when the statement is planned. */
+  if (has_all && planner->target.has_children && planner->server.version >= 120000 &&
+      source_is_one_row(planner))
+    put(planner, "\n  AND EXISTS (SELECT FROM %V WHERE (%V))", planner->merge->source,
+        planner->merge->on);
+}
+
+/* For a lookup of one row by its ctid, which would otherwise try every table of a family. */
+static void put_family_hints(shape_t *shape) {
+  if (shape->planner->target.has_children && !has_by_source(shape))
+    put_access_hints(shape, &(write_t){.matches = BIT(MATCHED)});
 }
 
 /* A BY SOURCE clause must not see the source's columns. */
@@ -155,10 +166,12 @@ static bool locks_in_order(const shape_t *shape) {
  * Counting distinct hashes then rules it out in a fraction of the time that grouping takes. */
 static void put_counts(shape_t *shape) {
   planner_t *planner = shape->planner;
-  if (locks_in_order(shape))
-    put(planner, "#locks AS (\nSELECT FROM #join, LATERAL (SELECT FROM %T\n"
-                 "  WHERE %t.ctid = @tid AND %t.tableoid = @table AND @verdict > 0 FOR NO KEY "
-                 "UPDATE) AS @locked\n),\n");
+  if (locks_in_order(shape)) {
+    put(planner, "#locks AS (\nSELECT FROM #join AS %u, LATERAL (SELECT FROM %T\n"
+                 "  WHERE %t.ctid = @tid AND %t.tableoid = @table AND @verdict > 0");
+    put_family_hints(shape);
+    put(planner, " FOR NO KEY UPDATE) AS @locked\n),\n");
+  }
   put(planner, "#counts AS (\nSELECT ~count(*) FILTER (WHERE @verdict > 0) AS planned,\n  ");
   if (locks_in_order(shape))
     put(planner, "0 * (SELECT ~count(*) FROM #locks) + ");
@@ -194,8 +207,7 @@ static void put_latest(shape_t *shape) {
       "  ELSE (SELECT %t.ctid FROM %T WHERE %t.tableoid = @table AND (%t.ctid = @tid OR NOT EXISTS"
       " (SELECT FROM %V AS @seen WHERE @seen.ctid = %t.ctid AND @seen.tableoid = @table OFFSET 0))",
       planner->merge->target.body);
-  if (!has_by_source(shape))
-    put_access_hints(shape, &(write_t){.matches = BIT(MATCHED)});
+  put_family_hints(shape);
   put(planner, " FOR NO KEY UPDATE) END");
 }
 

@@ -1,4 +1,5 @@
 /* The query that pairs source rows with target rows, and says which kind of match each pair is. */
+#include "rewrite/source.h"
 #include "rewrite/warehouse/stage.h"
 
 void pairs_put_source(const warehouse_t *warehouse) {
@@ -23,7 +24,11 @@ static void put_source_rows(const warehouse_t *warehouse, bool is_marked) {
     pairs_put_source(warehouse);
     put(planner, ")");
   }
-  put(planner, is_marked || is_numbered ? " AS @s) AS @s" : " AS @s");
+  /* 9.5 folds a constant of the source into ON, and then finds no equality for a FULL JOIN. */
+  bool is_fenced =
+      is_marked && planner->server.kind == SERVER_POSTGRES && planner->server.version < 90600;
+  put(planner, is_fenced ? " AS @s OFFSET 0" : " AS @s");
+  put(planner, is_marked || is_numbered ? ") AS @s" : "");
 }
 
 /* A bare name in a subquery means the column of the one side that its clause sees. In a MATCHED
@@ -86,11 +91,37 @@ static void put_unjoined_pairs(const warehouse_t *warehouse) {
   }
 }
 
+static bool equates_the_sides(const planner_t *planner, range_t term) {
+  range_t left;
+  range_t right;
+  if (!expression_is_equality(planner->tokens, term, &left, &right))
+    return false;
+  const mention_t *one = clauses_lone_mention(planner, left);
+  const mention_t *other = clauses_lone_mention(planner, right);
+  return one && other && one->kind == MENTION_COLUMN && other->kind == MENTION_COLUMN &&
+         (one->relation == RELATION_OF_TARGET) != (other->relation == RELATION_OF_TARGET);
+}
+
+/* PostgreSQL takes an append-only view to be tiny, and may rank its log again for each source row.
+ * A FULL JOIN is never a nested loop, but it needs equalities. */
+static bool avoids_nested_loop(const warehouse_t *warehouse) {
+  planner_t *planner = warehouse->planner;
+  if (!warehouse->log_view || planner->server.kind != SERVER_POSTGRES ||
+      planner->merge->removes_duplicates || source_is_one_row(planner))
+    return false;
+  ranges_t terms = expression_terms(planner->tokens, planner->pool, planner->merge->on);
+  VECTOR_EACH (term, terms)
+    if (!equates_the_sides(planner, *term))
+      return false;
+  return true;
+}
+
 static void put_joined_pairs(const warehouse_t *warehouse) {
   static const char *const joins[2][2] = {{"JOIN", "RIGHT JOIN"}, {"LEFT JOIN", "FULL JOIN"}};
   planner_t *planner = warehouse->planner;
-  bool keeps_source = stage_has_rows_of(warehouse, NOT_MATCHED);
-  bool keeps_target = stage_has_rows_of(warehouse, NOT_MATCHED_BY_SOURCE);
+  bool keeps_all = avoids_nested_loop(warehouse);
+  bool keeps_source = keeps_all || stage_has_rows_of(warehouse, NOT_MATCHED);
+  bool keeps_target = keeps_all || stage_has_rows_of(warehouse, NOT_MATCHED_BY_SOURCE);
   bool marks_target = keeps_source && !warehouse->match_key;
 
   put(planner, keeps_source || keeps_target ? "SELECT CASE" : "SELECT");

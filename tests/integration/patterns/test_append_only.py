@@ -208,3 +208,18 @@ def test_the_tombstone_of_a_changed_key_holds_the_old_row(target):
               "WHEN MATCHED THEN UPDATE SET k = 7, n = 70")
     assert proxy.sql("SELECT k, n, note FROM t_log WHERE mergeproxy_deleted") == old
     assert proxy.sql("SELECT k, n, note FROM t WHERE k > 1") == [(7, 70, "none")]
+
+
+def test_the_view_is_not_read_again_for_each_source_row(target):
+    """The source's filter has it taken for one row."""
+    database, proxy = target
+    database.sql("INSERT INTO t_log SELECT k, k, '', 1, false FROM generate_series(3, 500) k;"
+                 "CREATE TABLE s AS SELECT generate_series(1, 200) AS k; ANALYZE s")
+    plans = []
+    with proxy.connect() as client:
+        client.add_notice_handler(lambda notice: plans.append(notice.message_primary))
+        client.execute("LOAD 'auto_explain'; SET auto_explain.log_level = notice;"
+                       "SET auto_explain.log_analyze = on; SET auto_explain.log_min_duration = 0")
+        client.execute(ADD.format("k FROM s WHERE k % 1 = 0 AND k * 0 = 0").replace("0 AS k", "0"))
+    (join,) = [plan for plan in plans if "Seq Scan on s" in plan]
+    assert "loops=200" not in join
