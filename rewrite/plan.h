@@ -69,6 +69,7 @@ typedef struct {
   VECTOR(step_t) steps;
   bool needs_transaction; /* its steps must share one */
   bool uses_stage;
+  bool pauses_jit;        /* see postgres/jit.h */
   reply_t executed_reply; /* if the step is a PREPARE: how to read the replies to its EXECUTE */
   bool is_stand_in;       /* see PURPOSE_PREPARE */
   /* It rests on no facts, or checks those that it rests on, so it may be run again later. */

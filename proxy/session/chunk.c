@@ -1,6 +1,7 @@
 /* Puts together the part of a Query that is sent next: the client's statements, the steps of each
  * MERGE, and the proxy's own BEGIN and COMMIT. This is thinking, and sends nothing. */
 #include "proxy/session/job.h"
+#include "rewrite/postgres/jit.h"
 
 static const sql_error_t misread = {
     FEATURE_NOT_SUPPORTED, "a query string with MERGE changes how its own text is read",
@@ -57,6 +58,18 @@ static handling_t *add_own(job_t *job, const char *sql, block_change_t change) {
     query->is_in_block = query->owns_block = change == BLOCK_BECOMES_OURS;
   query->has_owned_block |= query->owns_block;
   return handling;
+}
+
+/* A syntax error anywhere in the string comes as this statement's, so it stands for the MERGE. */
+static void pause_jit(job_t *job, const plan_t *plan) {
+  if (!plan->pauses_jit)
+    return;
+  add_statement(job, (handling_t){.reply = REPLY_HIDDEN,
+                                  .is_own = true,
+                                  .plan = plan->kind,
+                                  .target = plan->target,
+                                  .started = job->started});
+  sql_put(job->query.chunk.sql, SPAN(JIT_PAUSE_SQL));
 }
 
 static void add_refusal(job_t *job) {
@@ -192,6 +205,8 @@ static bool add_merge(composer_t *composer, const statement_t *statement) {
   const plan_t *plan = &job->planned->plan;
   job->query.has_changed_text |= plan->kind != PLAN_AS_IS;
   answers_trim(&job->answers, MOST_REMEMBERED);
+  if (!prepares)
+    pause_jit(job, plan);
   if (plan->kind == PLAN_AS_IS)
     add_client_statement(job, statement, (handling_t){0});
   else if (!add_steps(composer))
@@ -259,6 +274,8 @@ static bool add_execute(composer_t *composer, const statement_t *statement, prep
     job->query.closes_executed_step = true;
     return has_steps(job) && add_steps(composer);
   }
+  if (!statement->is_explained)
+    pause_jit(job, plan);
   reply_t reply = callee->is_from_sql ? plan->executed_reply : plan->steps.items[0].reply;
   add_client_statement(job, statement,
                        (handling_t){.reply = statement->is_explained ? REPLY_RELAY : reply,

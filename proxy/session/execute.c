@@ -2,6 +2,7 @@
  * are planned now and sent with the portal's parameters. */
 #include "proxy/session/extended.h"
 #include "proxy/session/parameters.h"
+#include "rewrite/postgres/jit.h"
 
 static void think_of_execute(session_t *session, job_t *job) {
   static const sql_error_t has_run = {OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -132,6 +133,10 @@ fate_t extended_take_execute(session_t *session, const message_t *message) {
   handling_t handling = extended_handling(session, what);
   handling.ends_merge = what.planned != NULL;
   handling.change = change_by(session, portal);
+  if (what.planned && what.planned->plan.pauses_jit && !portal->has_run &&
+      !portal->prepared->statement->is_explained)
+    send_statement(session, SPAN(JIT_PAUSE_SQL), (span_t){0}, (span_t){0},
+                   &(handling_t){.reply = REPLY_QUIET, .is_own = true});
   portal->has_run = true;
   if (!hides_rows)
     return extended_pass(session, EXPECT_EXECUTE, &handling);

@@ -2,6 +2,7 @@
 
 #include "rewrite/check.h"
 #include "rewrite/postgres/facts.h"
+#include "rewrite/postgres/jit.h"
 #include "rewrite/source.h"
 #include "rewrite/typing.h"
 
@@ -154,6 +155,17 @@ static bool needs_check(const planner_t *planner, const part_t *part) {
          (part->scope == NOT_MATCHED_BY_SOURCE && !part->assignment && has_bare_name(part));
 }
 
+/* The statement's last act. */
+static void put_done_count(shape_t *shape) {
+  planner_t *planner = shape->planner;
+  put(planner, "(SELECT n FROM #done)");
+  if (shape->is_nested || !jit_is_a_risk(planner))
+    return;
+  planner->plan->pauses_jit = true;
+  put(planner, " + ");
+  jit_put_resume(planner);
+}
+
 static void put_returned_rows(shape_t *shape) {
   planner_t *planner = shape->planner;
   bool is_first = true;
@@ -172,7 +184,9 @@ static void put_returned_rows(shape_t *shape) {
   if (shape->returns_source)
     put(planner, "\nFULL JOIN %S AS %u ON @source_id = %u.@id",
         format(planner, shape->source_rows));
-  put(planner, "\nWHERE CASE WHEN @verb IS NOT NULL THEN true END AND (SELECT n FROM #done) >= 0");
+  put(planner, "\nWHERE CASE WHEN @verb IS NOT NULL THEN true END AND ");
+  put_done_count(shape);
+  put(planner, " >= 0");
 }
 
 /* The INSERTs come first here so that BEFORE STATEMENT triggers fire in MERGE's order. Each then
@@ -189,7 +203,8 @@ static void put_count(shape_t *shape) {
   put(planner, "SELECT ");
   VECTOR_EACH (write, shape->inserts)
     put(planner, "(SELECT ~count(*) FROM #%S) + ", write->name);
-  put(planner, "(SELECT n FROM #done) AS merged");
+  put_done_count(shape);
+  put(planner, " AS merged");
 }
 
 static bool returns_source(const planner_t *planner) {
