@@ -134,6 +134,7 @@ static void take_cells(table_t *table, cells_t cells) {
       [IS_OWNED] = &table->is_owned,           [HAS_ROW_SECURITY] = &table->has_row_security,
   };
   table->kind = kind_of(cells.items[KIND]);
+  table->is_partitioned = span_is(cells.items[KIND], "p");
   table->schema = cells.items[SCHEMA];
   table->name = cells.items[NAME];
   table->view_sql = cells.items[VIEW_SQL];

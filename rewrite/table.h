@@ -30,7 +30,7 @@ typedef struct {
   span_t schema, name;
   span_t view_sql;
   bool has_rules, had_rules; /* the catalog's own flag lags behind a DROP RULE */
-  bool has_children, has_parent, has_oids, is_owned;
+  bool is_partitioned, has_children, has_parent, has_oids, is_owned;
   bool has_triggers; /* foreign keys are enforced by them */
   bool has_triggers_beyond_own_keys;
   /* These count the triggers of the tables that a write would reach through it. */

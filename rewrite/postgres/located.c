@@ -122,13 +122,21 @@ static void put_verdict_test(shape_t *shape, const write_t *write, const char *v
   put(planner, is_dear ? " THEN true END" : "");
 }
 
+/* ON then leads each probe to one partition, if it has their key, as any unique key does. */
+static bool can_prune(const shape_t *shape, const write_t *write) {
+  const planner_t *planner = shape->planner;
+  return planner->server.version >= 140000 && planner->target.is_partitioned &&
+         write->matches == BIT(MATCHED) &&
+         expression_is_repeatable(planner->tokens, planner->merge->on);
+}
+
 static void put_first_write(shape_t *shape, const write_t *write) {
   planner_t *planner = shape->planner;
   bool can_probe = planner->server.version >= 120000 && !planner->target.has_children;
   put(planner, "#%S AS (\n", write->name);
   write_put_change(shape, write, "@verdict");
   put_rows(shape, write, "join", "@verdict");
-  put_verdict_test(shape, write, "@verdict", !can_probe);
+  put_verdict_test(shape, write, "@verdict", !can_probe && !can_prune(shape, write));
   /* Most releases do not check a scan's own ctid again on a concurrently updated row. */
   put(planner,
       " AND %t.ctid = @tid\n  AND CASE WHEN %t.ctid = @tid AND %t.tableoid = @table THEN ");
