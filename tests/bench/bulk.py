@@ -56,19 +56,21 @@ class Tables:
     def upsert(self, rounds, warehouse_rounds):
         work = f"Upsert of {self.rows * 2 // 5:,} rows into {self.rows:,}"
         self.against_native(f"{work}, postgres plan", workloads.UPSERT, at_most(1.25), rounds)
-        figures = self.race({OURS: (self.proxies["warehouse"], [workloads.UPSERT]),
-                             "recipe": (self.server, workloads.recipe("SELECT * FROM changes"))},
+        recipes = {"UPDATE recipe": (self.server, workloads.recipe("TABLE changes")),
+                   "DELETE recipe": (self.server, workloads.replacing_recipe("TABLE changes"))}
+        figures = self.race({OURS: (self.proxies["warehouse"], [workloads.UPSERT]), **recipes},
                             warehouse_rounds)
-        compare(f"{work}, warehouse plan", figures, "recipe", at_most(1.5))
+        for recipe in recipes:
+            compare(f"{work}, warehouse plan", figures, recipe, at_most(1.5))
 
 
 def upsert(rig):
     """On PostgreSQL 18 with fsync off, each run on a fresh copy of the tables. Half of the upsert's
-    rows are new. The recipe stages the source, updates and inserts."""
+    rows are new. The recipes stage the source, update or delete, and insert."""
     tables = Tables(rig, 500_000, workloads.FILL_SNAPSHOT)
     tables.upsert(5, 3)
     tables.against_native(f"Sync of {tables.rows:,} rows, 3% changed, `unchanged = skip`",
-                          workloads.SYNC, at_most(0.4),
+                          workloads.SYNC, at_most(0.4), rounds=5,
                           proxy=rig.rewriter(tables.template, "postgres", "--unchanged", "skip"))
 
 
@@ -76,7 +78,7 @@ def shapes(rig):
     """Other clauses on the tables of `bulk`, by the postgres plan."""
     tables = Tables(rig, 500_000)
     for name, sql in workloads.SHAPES.items():
-        tables.against_native(name[0].upper() + name[1:], sql, at_most(2))
+        tables.against_native(name[0].upper() + name[1:], sql, at_most(2), rounds=5)
 
 
 def large(rig):

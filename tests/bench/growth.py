@@ -11,17 +11,23 @@ from support.servers import JUDGE_VERSION
 
 FACTOR = 4
 SHAPES = {"upsert": workloads.UPSERT, **workloads.SHAPES, "10 rows": workloads.FEW_ROWS}
+ONE_ROW_IT_SEEMS = "(SELECT * FROM changes WHERE k % 1 = 0 AND v % 1 = 0 AND k * 0 = 0)"
+# What is done to the empty tables, and the source that stands for `changes`.
 STATISTICS = {
-    "missing": "",
-    "stale": f"; {workloads.fill_tables(5)}; ANALYZE t; ANALYZE changes; ANALYZE few;"
-             "DELETE FROM t; DELETE FROM changes; DELETE FROM few",
+    "missing statistics": ("", "changes"),
+    "stale statistics": (f"{workloads.fill_tables(5)}; ANALYZE t; ANALYZE changes; ANALYZE few;"
+                         "DELETE FROM t; DELETE FROM changes; DELETE FROM few", "changes"),
+    "no index, source taken for one row": ("ALTER TABLE t DROP CONSTRAINT t_pkey",
+                                           ONE_ROW_IT_SEEMS),
 }
 
 
 def seconds(rig, database, endpoint, statistics, sql, rows):
     """Infinite if the statement runs into its timeout."""
-    database.sql(f"DROP TABLE IF EXISTS t, changes, few, snapshot; {workloads.CREATE_TABLES}"
-                 f"{STATISTICS[statistics]}")
+    setup, source = STATISTICS[statistics]
+    sql = sql.replace("USING changes", f"USING {source}")
+    database.sql(f"DROP TABLE IF EXISTS t, changes, few, snapshot; {workloads.CREATE_TABLES};"
+                 f"{setup}")
     database.sql(workloads.fill_tables(rows))
     with endpoint.connect() as client:
         client.execute(f"SET statement_timeout = '{2 if rig.quick else 10}s'")
@@ -32,8 +38,8 @@ def seconds(rig, database, endpoint, statistics, sql, rows):
 
 
 def growth(rig):
-    """Each shape on two sizes of table, one 4 times the other, with no statistics or with those of
-    a few rows. Linear growth gives a ratio of 4 and quadratic 16; a timeout shows as inf or nan."""
+    """Each shape on two sizes of table, one 4 times the other, with statistics that are missing or
+    mislead. Linear growth gives a ratio of 4 and quadratic 16; a timeout shows as inf or nan."""
     rows = 4000 if rig.quick else 20_000
     peer = f"{rows:,} rows"
     subjects = {}
@@ -49,5 +55,5 @@ def growth(rig):
                 once = partial(seconds, rig, *subject, statistics, sql)
                 figures = interleave({peer: partial(once, rows),
                                       "more": partial(once, rows * FACTOR)}, 1)
-                compare(f"{shape}, {statistics} statistics, {name}", figures, peer,
+                compare(f"{shape}, {statistics}, {name}", figures, peer,
                         at_most(2 * FACTOR), ours="more")

@@ -42,8 +42,7 @@ def queries(rig):
     endpoints = {**rig.relays(database), "direct": database}
     for clients, count in (1, rig.scaled(4000)), (32, rig.scaled(9600)):
         for mode in "simple", "extended", "prepared":
-            cpu, rates = measure_script(rig, endpoints, LOOKUP, count, "-M", mode, clients=clients,
-                                        rounds=3)
+            cpu, rates = measure_script(rig, endpoints, LOOKUP, count, "-M", mode, clients=clients)
             work = f"{mode} query, {clients} at a time"
             compare(f"CPU per {work}", cpu, "PgBouncer", at_most(1))
             compare(f"CPU per {work}", cpu, "HAProxy")
@@ -138,5 +137,5 @@ def workers(rig):
     batches = rig.scaled(400)
     cpu, rates = measure(rig, endpoints, partial(flood, clients=8, batches=batches, depth=1000),
                          8 * batches * 1000)
-    compare("Queries with 2 workers", rates, "1 worker", at_least(1), rate)
+    compare("Queries with 2 workers", rates, "1 worker", at_least(1.2), rate)
     compare("CPU per query with 2 workers", cpu, "1 worker")

@@ -82,7 +82,7 @@ def one_row(rig):
         figures = interleave({
             OURS: partial(pgbench, rewriter, PUT_RANDOM, count, "-M", "prepared"),
             "native": partial(pgbench, relay, PUT_RANDOM, count, "-M", "prepared"),
-            "recipe": partial(pgbench, relay, by_hand, count // 10)}, rig.rounds())
+            "recipe": partial(pgbench, relay, by_hand, count // 25)}, rig.rounds(9))
         compare(f"One row, fsync {fsync}", figures, "native", at_least(0.8), rate)
         compare(f"One row, fsync {fsync}", figures, "recipe", at_least(3), rate)
 

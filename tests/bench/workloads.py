@@ -25,6 +25,7 @@ SHAPES = {
     "BY SOURCE with a condition": _merge("changes", f"""{_UPSERT}
         WHEN NOT MATCHED BY SOURCE AND t.v % 10 = 0 THEN UPDATE SET note = 'gone'"""),
     "update only": _merge("changes", f"WHEN MATCHED THEN {_UPDATE}"),
+    "delete only": _merge("changes", "WHEN MATCHED THEN DELETE"),
     "insert only": _merge("changes", _INSERT),
 }
 
@@ -39,6 +40,13 @@ def recipe(source, columns=("v", "note")):
             "WHERE NOT EXISTS (SELECT FROM t WHERE t.k = s.k)",
             "DROP TABLE stage",
             "COMMIT"]
+
+
+def replacing_recipe(source):
+    """The other one, which is quicker, and right only if the source has every column."""
+    begin, stage, _, _, *end = recipe(source)
+    return [begin, stage, "DELETE FROM t USING stage s WHERE t.k = s.k",
+            "INSERT INTO t SELECT * FROM stage", *end]
 
 
 def make_small_table(database):
