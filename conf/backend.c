@@ -33,7 +33,7 @@ static bool fail_to_parse(draft_t *draft, span_t text, const char *message) {
   span_t reason = value_trim(span_of(message));
   const char *quote = strchr(message, '"');
   bool may_hold_password = span_contains(text, "password") || span_contains(text, "@");
-  if (quote && !may_hold_password && !span_starts_with(text, "jdbc:") &&
+  if (quote && quote[1] != '"' && !may_hold_password && !span_starts_with(text, "jdbc:") &&
       (span_starts_with(reason, "invalid connection option") ||
        span_starts_with(reason, "invalid URI query parameter")))
     return fail_for_keyword(draft, (span_t){quote + 1, strcspn(quote + 1, "\"")});
@@ -101,6 +101,16 @@ static const char *variable(const draft_t *draft, const char *prefix) {
   return NULL;
 }
 
+/* Catches the habits of other formats, which would else be looked up, and logged, as a name. */
+static bool check_punctuation(draft_t *draft, const char *host) {
+  if (strchr(host, ';'))
+    return draft_fail(draft, "backend's host has a semicolon; put spaces between its keywords");
+  if (host[0] != '/' && strpbrk(host, " \"$&<=>[]{}"))
+    return draft_fail(draft, "backend's host must be a name or an address, with no double quotes, "
+                             "brackets, spaces or variables");
+  return true;
+}
+
 static bool read_address(draft_t *draft, const PQconninfoOption *options, backend_t *backend) {
   const char *name = value_of(options, "host");
   const char *host = value_of(options, "hostaddr");
@@ -113,6 +123,8 @@ static bool read_address(draft_t *draft, const PQconninfoOption *options, backen
     port = port ? port : variable(draft, "PGPORT=");
   }
 
+  if (!check_punctuation(draft, host) || (name && !check_punctuation(draft, name)))
+    return false;
   const char *colon = strchr(host, ':');
   if (strchr(host, ',') || (name && strchr(name, ',')))
     return draft_fail(draft, "backend lists several hosts, but a proxy serves one");

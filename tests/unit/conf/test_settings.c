@@ -178,6 +178,12 @@ static void wrong_values_are_refused(void **state) {
       {"backend", "", "no backend is set"},
       {"backend", "host=a,b", "several hosts"},
       {"backend", "host=a:5432", "has a colon"},
+      {"backend", "host=a; port=5439", "has a semicolon"},
+      {"backend", "host=\"a\"", "must be a name or an address"},
+      {"backend", "host=${HOST} hostaddr=10.0.0.1", "must be a name or an address"},
+      {"backend", "host=[::1]", "must be a name or an address"},
+      {"backend", "host= port=5439", "must be a name or an address"},
+      {"backend", "\"host=a", "not a connection string"},
       {"backend", "host=a port=0", "port must be"},
       {"backend", "hots=a", "did you mean \"host\"?"},
       {"backend", "db.example.com:5439", "not a connection string"},
@@ -202,6 +208,7 @@ static void backend_errors_never_show_the_password(void **state) {
       "host=a password='sesame",          "postgresql://me:sesame%zz@a",
       "postgresql://me:sesame@[::1",      "postgresql://me:sesame/x@a/db",
       "postgresql://me:open@sesame@a/db", "mysql://me:sesame@a",
+      "host=a;port=5439;password=sesame",
   };
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
     load_flag("backend", cases[i]);
