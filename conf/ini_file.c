@@ -12,6 +12,8 @@
 
 enum { MAX_FILE_SIZE = 16 << 20, MAX_LINE_SIZE = 8192 };
 
+#define LEFT_DOUBLE_QUOTE "\xe2\x80\x9c"
+
 /* A key that the file has set: a setting's name, or for a table "schema NUL name". */
 typedef struct {
   UT_hash_handle hh;
@@ -51,9 +53,18 @@ static bool take_identifier(span_t *text, buf_t *name) {
 static bool read_name_part(draft_t *draft, span_t *text, const char **part) {
   buf_t name = {0};
   *text = value_trim(*text);
-  *part = take_identifier(text, &name) ? draft_keep(draft, buf_span(&name)) : NULL;
+  /* SQL would take a word processor's quotes for letters, and the name would match nothing. */
+  bool is_curly = span_starts_with(*text, LEFT_DOUBLE_QUOTE);
+  *part = !is_curly && take_identifier(text, &name) ? draft_keep(draft, buf_span(&name)) : NULL;
   buf_free(&name);
   return *part;
+}
+
+/* `text` starts at the closing bracket. A setting after it would be lost without a word. */
+static bool check_section_end(reader_t *reader, span_t text) {
+  text = value_trim(span_after(text, 1));
+  return text.len == 0 || strchr(";#", text.base[0]) ||
+         draft_fail(reader->draft, "only a comment may follow a [section] on its line");
 }
 
 static bool read_table_name(reader_t *reader, span_t text) {
@@ -69,9 +80,9 @@ static bool read_table_name(reader_t *reader, span_t text) {
     return draft_fail(reader->draft, "quote the schema and the table apart, as in SQL: "
                                      "[table \"Sales\".\"Orders\"]");
   if (is_valid && span_starts_with(text, "]"))
-    return true;
+    return check_section_end(reader, text);
   return draft_fail(reader->draft, "a table's section is [table NAME] or [table SCHEMA.NAME], "
-                                   "with names written as in SQL");
+                                   "with names written as in SQL and any quotes straight");
 }
 
 /* inih cuts a section's name at 49 bytes without a word, and a table's name may be longer. */
@@ -87,7 +98,7 @@ static bool read_section(reader_t *reader, span_t line) {
   if (name_matches(word, "table"))
     return read_table_name(reader, rest);
   if (name_matches(word, "mergeproxy") && span_starts_with(rest, "]"))
-    return true;
+    return check_section_end(reader, rest);
   return draft_fail(reader->draft,
                     "unknown section %.*s; the sections are [mergeproxy] and [table NAME]",
                     SPAN_ARGS(line));
@@ -115,6 +126,9 @@ static char *next_line(char *out, int size, void *context) {
   reader_t *reader = context;
   if (reader->failed || reader->rest.len == 0)
     return NULL;
+  /* Files that were joined end to end each bring their mark. */
+  if (span_starts_with(reader->rest, BYTE_ORDER_MARK))
+    reader->rest = span_after(reader->rest, strlen(BYTE_ORDER_MARK));
   span_t line = value_trim(take_line(&reader->rest));
   set_place(reader, ++reader->line);
 

@@ -32,8 +32,8 @@ static const char *decode(buf_t *text) {
   span_t bytes = buf_span(text);
   if (span_starts_with(bytes, "\xff\xfe") || span_starts_with(bytes, "\xfe\xff"))
     return convert_utf16(text);
-  if (span_starts_with(bytes, "\xef\xbb\xbf"))
-    buf_consume(text, 3);
+  if (span_starts_with(bytes, BYTE_ORDER_MARK))
+    buf_consume(text, strlen(BYTE_ORDER_MARK));
   return NULL;
 }
 
