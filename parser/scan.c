@@ -147,8 +147,9 @@ static void pair_brackets(tokens_t *tokens, attempt_t *attempt) {
                      "MERGE nests more than %d brackets deep", MAX_NESTING);
       open[depth++] = at;
     } else if (c == ')' || c == ']') {
-      if (depth == 0 || !token_is(tokens, open[--depth], c == ')' ? "(" : "["))
+      if (depth == 0 || !token_is(tokens, open[depth - 1], c == ')' ? "(" : "["))
         token_unexpected(tokens, attempt, at);
+      depth--;
       tokens->list.items[at].partner = open[depth];
       tokens->list.items[open[depth]].partner = at;
     } else if (c == ';') {

@@ -80,8 +80,9 @@ static line_t begin(log_level_t level, span_t message, const log_client_t *clien
 /* One call, under stdio's lock, keeps the lines of different threads apart. */
 static void finish(line_t *line) {
   buf_append(&line->text, line->is_json ? SPAN("}\n") : SPAN("\n"));
-  if (!line->text.failed)
-    fwrite(buf_span(&line->text).base, 1, buf_len(&line->text), stderr);
+  span_t text = buf_span(&line->text);
+  if (text.base && !line->text.failed)
+    fwrite(text.base, 1, text.len, stderr);
   buf_free(&line->text);
 }
 

@@ -2,6 +2,7 @@
 #ifndef TESTS_BENCH_LOOPBACK_H
 #define TESTS_BENCH_LOOPBACK_H
 
+#include <err.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -16,6 +17,8 @@ static inline struct sockaddr_in loopback_address(const char *port) {
 
 static inline int loopback_socket(void) {
   int fd = socket(AF_INET, SOCK_STREAM, 0);
+  if (fd < 0)
+    err(EXIT_FAILURE, "socket");
   (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
   return fd;
 }

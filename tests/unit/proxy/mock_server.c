@@ -239,8 +239,10 @@ static void take(mock_server_t *server, char type, wire_reader_t body) {
   } else if (!type || !strchr("QPBDECdcf", type)) {
     server->has_closed = true;
   } else if (!server->is_skipping && !strchr("dcf", type)) {
-    if (server->fails_in > 0 && --server->fails_in == 0)
+    if (server->fails_in == 1)
       fail(server, "22P02", server->failure ? server->failure : "failed");
+    if (server->fails_in > 0)
+      server->fails_in--;
     server->is_in_query = type == 'Q';
     if (server->is_in_query) {
       buf_append(&server->query, wire_read_string(&body));

@@ -141,6 +141,8 @@ static void private_proxy_serves_and_leaves_nothing(void **state) {
   char answer;
   for (size_t i = 0; i < COUNT_OF(clients); i++) {
     clients[i] = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (clients[i] < 0)
+      abort();
     assert_int_equal(connect(clients[i], (struct sockaddr *)&path, sizeof path), 0);
     assert_int_equal(write(clients[i], "\0\0\0\x08\x04\xd2\x16\x2f", 8), 8);
     assert_true(read(clients[i], &answer, 1) == 1 && answer == 'N');
