@@ -83,3 +83,10 @@ def test_container_examples_run_their_job(start_proxy, database, variables):
     answer = run("psql", "-XAt", "-v", "ON_ERROR_STOP=1", "-f", ROOT / "docker/job.sql",
                  proxy.conninfo())
     assert answer.endswith("MERGE 3\nbolt|15\nwasher|7\n")
+
+
+@pytest.mark.parametrize("form", ["{}", "127.0.0.1:{}", '"127.0.0.1:{}"', "'127.0.0.1:{}' \r"])
+def test_health_check_reads_the_address_as_the_proxy_does(start_proxy, database, form):
+    address = form.format(free_port())
+    start_proxy(database, env={"MERGEPROXY_ADMIN_LISTEN": address}).wait_for_log("serving")
+    run("env", f"MERGEPROXY_ADMIN_LISTEN={address}", ROOT / "docker/healthcheck", "/readyz")
