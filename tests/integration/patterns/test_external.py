@@ -64,7 +64,7 @@ def test_a_foreign_target_takes_only_inserts(plan, database, start_proxy):
         CREATE EXTENSION postgres_fdw;
         CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw
             OPTIONS (host '{database.host}', port '{database.port}', dbname '{database.dbname}');
-        CREATE USER MAPPING FOR postgres SERVER self;
+        CREATE USER MAPPING FOR postgres SERVER self OPTIONS (user 'postgres');
         CREATE FOREIGN TABLE t (k int, v text) SERVER self OPTIONS (table_name 'stored')""")
     with start_proxy(database, *PLANS[plan]).connect() as client:
         with pytest.raises(psycopg.errors.FeatureNotSupported) as raised:
