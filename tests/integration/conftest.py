@@ -8,6 +8,15 @@ from support.proxy import Proxy
 from support.servers import JUDGE_VERSION, bindir
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_libpq_variables():
+    """The user's own PGSSLMODE and the like are meant for another server."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PG")]:
+            patch.delenv(name)
+        yield
+
+
 def installed(version):
     """The system's server stands in for a missing 14. Any other missing version skips the test."""
     if bindir(version):
