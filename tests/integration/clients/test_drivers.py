@@ -98,8 +98,9 @@ def with_asyncpg(route):
 
 def with_odbc(route):
     pyodbc.pooling = False
-    connection = pyodbc.connect(driver="{PostgreSQL Unicode}", server=route.host, port=route.port,
-                                database=route.dbname, uid="postgres")
+    # Debian 13's pyodbc crashes if these are keywords.
+    connection = pyodbc.connect(f"driver={{PostgreSQL Unicode}};server={route.host};"
+                                f"port={route.port};database={route.dbname};uid=postgres")
     cursor = connection.cursor()
     counts = [cursor.execute(merge("?", "?"), values).rowcount for values in PREPARED]
     cursor.fast_executemany = True
