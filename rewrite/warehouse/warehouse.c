@@ -289,7 +289,7 @@ void warehouse_plan(planner_t *planner, bool is_append_only) {
   add_steps(&warehouse);
   planner->plan->needs_transaction = !warehouse_is_external(&warehouse);
   if (planner->request->purpose == PURPOSE_SHOW && planner->plan->needs_transaction) {
-    planner_add_step(planner, REPLY_QUIET, "Likewise.");
+    planner_add_step(planner, REPLY_QUIET, "Unless the transaction is the client's.");
     put(planner, "COMMIT");
   }
 }
