@@ -28,14 +28,15 @@ bool source_has_star(const planner_t *planner) {
   return has_any;
 }
 
-/* A remembered answer serves only statements that ask about the same bare names. One that names a
- * column which was added since is thereby a new question. */
+/* A remembered answer serves only statements with the same bare names in the same kinds of clause.
+ * One that names a column which was added since is thereby a new question. */
 static uint64_t digest_bare_names(const planner_t *planner) {
   uint64_t digest = 0;
   VECTOR_EACH (part, planner->parts)
     VECTOR_EACH (mention, part->mentions)
       if (mention->kind == MENTION_BARE)
-        digest = digest * 31 + sql_digest(mention->column);
+        digest = (digest * 31 + sql_digest(mention->column)) * 31 + ((uint64_t)part->scope << 40) +
+                 ((uint64_t)mention->is_in_subquery << 44);
   return digest;
 }
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 AGREED = "agreed"
 DIFFERENT = "different"
+FOLDED_SINCE = {" IN (": 110000, " ANY (": 110000, " IS NULL": 170000, " NOT NULL": 170000}
 
 
 def native_outcome(judge, merge, sql=None):
@@ -49,7 +50,7 @@ def failed_cleanly(judge, merge, outcome):
 
 def folds_only_later(subject, on):
     return any(form in on and subject.owner.info.server_version < since
-               for form, since in ((" IN (", 110000), (" IS NULL", 170000), (" NOT NULL", 170000)))
+               for form, since in FOLDED_SINCE.items())
 
 
 def excuse(judge, subject, merge, sql, expected, got):
@@ -61,6 +62,10 @@ def excuse(judge, subject, merge, sql, expected, got):
     if got.sqlstate and "Redshift cannot run this correlated" in got.replies[-1].message:
         if failed_cleanly(judge, merge, got):
             return "refused: Redshift has no outer join on such a subquery"
+    if got.sqlstate and "cannot be told apart" in got.replies[-1].message:
+        is_redshift = subject.client.info.server_version < 90000
+        if is_redshift and sql.count("THEN UPDATE") > 1 and failed_cleanly(judge, merge, got):
+            return "refused: on Redshift, one UPDATE clause made a row look like another's"
     if got.sqlstate and not (got.sqlstate in merge.possible_errors
                              and failed_cleanly(judge, merge, got)):
         return None

@@ -90,3 +90,16 @@ def test_a_parameter_takes_the_type_that_its_column_has_now(open_backend, backen
             database.sql(f"DROP TABLE IF EXISTS t; CREATE TABLE t (k int, v {kind})")
             client.execute(merge, [value], prepare=False)
             assert database.sql("SELECT v::text FROM t") == [(value,)]
+
+
+@pytest.mark.parametrize("backend", (NATIVE, POSTGRES_PLAN[1], WAREHOUSE_PLAN), ids=str)
+def test_a_bare_name_finds_a_column_that_the_source_has_gained(open_backend, backend):
+    database, endpoint = open_backend(backend)
+    database.sql(TABLES)
+    head = "MERGE INTO t USING s ON t.k = s.k "
+    with endpoint.connect() as client:
+        client.execute(head + "WHEN MATCHED THEN UPDATE SET v = w")
+        database.sql("ALTER TABLE s ADD w int DEFAULT 5")
+        with client.transaction():
+            client.execute(head + "WHEN NOT MATCHED THEN INSERT VALUES (s.k, w)")
+    assert database.sql("SELECT k, v FROM t ORDER BY k") == [(1, 1), (2, 5)]
