@@ -137,6 +137,19 @@ static void add_update(warehouse_t *warehouse, outcomes_t outcomes) {
   put_where(warehouse, outcomes);
 }
 
+/* The join leaves rows in no order, and an index takes them far faster in its own. Only a statement
+ * that inserts old rows again is sorted, so new rows alone keep the source's order. */
+static void put_key_order(const warehouse_t *warehouse, const outcome_t *outcome) {
+  planner_t *planner = warehouse->planner;
+  if (planner->server.kind != SERVER_POSTGRES || !warehouse->is_identity_unique ||
+      outcome->clause->action != ACTION_UPDATE)
+    return;
+  int position = 0;
+  for (size_t i = 0; i <= warehouse->identity.items[0].column->index; i++)
+    position += outcome->slots[i] != NULL;
+  put(planner, " ORDER BY %d", position);
+}
+
 static void add_insert(warehouse_t *warehouse, outcomes_t outcomes) {
   planner_t *planner = warehouse->planner;
   const outcome_t *first = outcomes.items[0];
@@ -166,6 +179,7 @@ static void add_insert(warehouse_t *warehouse, outcomes_t outcomes) {
     put(planner, " WHERE ");
     put_verdict_among(planner, outcomes.items, outcomes.count);
   }
+  put_key_order(warehouse, first);
 }
 
 /* Outcomes can share a statement if they give values to the same columns. */
