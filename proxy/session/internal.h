@@ -24,12 +24,20 @@ typedef enum {
   SKIP_BY_PROXY, /* a Sync of the proxy's own has ended the server's skipping */
 } skipping_t;
 
+/* What has happened to the transaction block since the server last reported its status. */
+typedef enum {
+  MOVE_NONE,
+  MOVE_BEGUN,
+  MOVE_ENDED,
+  MOVE_ENDED_AND_RUN, /* so an implicit transaction may be open, which a Sync would commit */
+} block_move_t;
+
 /* The client's extended-protocol messages since its last Sync or Query. */
 typedef struct {
   uint64_t number;
   bool is_open;
-  bool has_run;         /* something was executed */
-  bool has_moved_block; /* by BEGIN or COMMIT, so that `status` may be out of date */
+  bool has_run; /* something was executed */
+  block_move_t move;
 } batch_t;
 
 /* The client's messages for one MERGE in a transaction of its own: see retry.c. */
@@ -60,6 +68,8 @@ struct session {
   bool is_copying_in;
   bool awaits_quiet; /* the client's next message waits until nothing is expected */
   bool owns_block;   /* the open transaction block began with the proxy's BEGIN */
+  /* It has parsed ROLLBACK TO or AND CHAIN, which stay in a block but have the tag of its end. */
+  bool has_false_ends;
 
   /* For beginning a Redshift transaction again: see job.c. */
   bool has_run_since_ready;
@@ -95,7 +105,7 @@ static inline void session_end_batch(session_t *session) {
 /* Whether no reply is awaited, and the transaction's status is known. */
 static inline bool session_is_settled(const session_t *session) {
   return session->expected.count == 0 &&
-         !(session->batch.is_open && session->batch.has_moved_block);
+         !(session->batch.is_open && session->batch.move != MOVE_NONE);
 }
 
 extern const stream_handler_t request_handler; /* requests.c */

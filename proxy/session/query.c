@@ -108,12 +108,22 @@ static void ask(session_t *session, job_t *job) {
   job_ask(session, job, !session->batch.is_open);
 }
 
-static void settle(session_t *session) {
-  if (session->expected.count == 0) {
+/* Only a Sync makes the server report its status, and it also commits an implicit transaction. */
+static void settle(session_t *session, job_t *job) {
+  static const sql_error_t status_unknown = {
+      FEATURE_NOT_SUPPORTED, "cannot tell whether this MERGE is in a transaction block",
+      "Send a Sync after COMMIT or ROLLBACK, or send the MERGE in the extended protocol too.",
+      NO_OFFSET};
+  if (session->expected.count > 0) {
+    send_flush(session);
+  } else if (session->batch.move != MOVE_ENDED_AND_RUN) {
     send_own_sync(session);
     session_end_batch(session);
+  } else if (session->has_false_ends) {
+    job_refuse(job, &status_unknown);
   } else {
-    send_flush(session);
+    session->status = 'I';
+    session->batch.move = MOVE_NONE;
   }
 }
 
@@ -131,7 +141,7 @@ static void act(session_t *session, job_t *job) {
   } else if (query->is_finished) {
     finish(session);
   } else if (query->next == QUERY_SETTLE) {
-    settle(session);
+    settle(session, job);
   } else if (query->next == QUERY_ASK) {
     ask(session, job);
   } else if (query->suspect) {

@@ -193,15 +193,25 @@ static void send_tag(session_t *session, const char *verb, const uint64_t *rows)
   send_to_client(session, &out);
 }
 
+static void note_run(batch_t *batch) {
+  if (batch->move == MOVE_ENDED)
+    batch->move = MOVE_ENDED_AND_RUN;
+}
+
 /* What a statement of the client's has done to the things that the session remembers. */
 static void watch_tag(session_t *session, span_t tag) {
   span_t verb = span_until(tag, ' ');
   bool begins = span_is(verb, "BEGIN") || span_is(verb, "START");
   session->block_is_empty = begins && session->status == 'I' && !session->has_run_since_ready;
   session->has_run_since_ready = true;
+  note_run(&session->batch);
   if (span_is(verb, "SELECT") || job_is_working(session))
     return;
-  session->batch.has_moved_block |= begins || span_is(verb, "COMMIT") || span_is(verb, "ROLLBACK");
+  if (begins)
+    session->batch.move = MOVE_BEGUN;
+  else if (span_is(verb, "COMMIT") || span_is(verb, "ROLLBACK") ||
+           span_is(tag, "PREPARE TRANSACTION"))
+    session->batch.move = MOVE_ENDED;
   if (span_is(tag, "DEALLOCATE ALL") || span_is(tag, "DISCARD ALL"))
     registry_drop_named(&session->registry);
   if (command_may_alter(verb)) {
@@ -241,6 +251,7 @@ static fate_t take_tag(session_t *session, const message_t *message) {
       send_tag(session, session->says_update ? "UPDATE" : "MERGE", &session->rows);
     replies_report(session, handling, MERGE_DONE, (span_t){0}, NULL);
     session->rows = 0;
+    note_run(&session->batch);
   }
   fulfil(session);
   return fate;
@@ -304,7 +315,8 @@ static fate_t take_ready(session_t *session, const message_t *message) {
   const expectation_t *head = expect_head(&session->expected);
   fate_t fate = MESSAGE_PASS;
   session->status = wire_read_byte(&(wire_reader_t){.rest = message_body(message)});
-  session->has_run_since_ready = session->batch.has_moved_block = false;
+  session->has_run_since_ready = false;
+  session->batch.move = MOVE_NONE;
   if (head->kind >= EXPECT_QUERY_END) {
     if (session->status == 'I')
       registry_close_portals(&session->registry);
@@ -365,6 +377,7 @@ static fate_t take(session_t *session, const message_t *message) {
   case 'I':
   case 's':
     session->rows = 0;
+    note_run(&session->batch);
     return take_acknowledgement(session, EXPECT_EXECUTE);
   case 'T':
   case 'n':

@@ -68,16 +68,31 @@ void requests_note_altering(session_t *session) {
 }
 
 /* Later statements of a string show in their command tags. */
-static void watch_first_word(session_t *session, span_t text) {
-  lexical_rules_t rules = profile_lexical_rules(&session->server);
+static span_t first_word(const lexical_rules_t *rules, span_t text) {
   text = span_slice(text, 0, at_most(text.len, LARGE_TEXT));
-  lexeme_t first = skim_next_code(&rules, text, 0);
-  span_t word = span_slice(text, first.start, first.end);
-  if (command_may_alter(word))
-    requests_note_altering(session);
-  else if (session->server.kind == SERVER_REDSHIFT &&
-           (span_is_nocase(word, "begin") || span_is_nocase(word, "start")))
-    session->has_block_options |= skim_has_letters(text, SPAN("only"));
+  lexeme_t first = skim_next_code(rules, text, 0);
+  return span_slice(text, first.start, first.end);
+}
+
+/* ROLLBACK [WORK] TO ..., or COMMIT [WORK] AND CHAIN. */
+static bool is_false_end(const lexical_rules_t *rules, span_t word, span_t text) {
+  if (!span_is_nocase(word, "commit") && !span_is_nocase(word, "end") &&
+      !span_is_nocase(word, "rollback") && !span_is_nocase(word, "abort"))
+    return false;
+  lexeme_t lexeme = {0};
+  for (int i = 0; i < 3; i++) {
+    lexeme = skim_next_code(rules, text, lexeme.end);
+    word = span_slice(text, lexeme.start, lexeme.end);
+    if (span_is_nocase(word, "to") || span_is_nocase(word, "and"))
+      return true;
+  }
+  return false;
+}
+
+static bool has_block_options(const session_t *session, span_t word, span_t text) {
+  return session->server.kind == SERVER_REDSHIFT &&
+         (span_is_nocase(word, "begin") || span_is_nocase(word, "start")) &&
+         skim_has_letters(text, SPAN("only"));
 }
 
 static bool has_letters_of_interest(const session_t *session, span_t text) {
@@ -97,13 +112,17 @@ static fate_t take_sql(session_t *session, const message_t *message) {
     if (has_letters && session->may_be_altering && session->expected.count > 0)
       return requests_await_quiet(session);
     lexical_rules_t rules = profile_lexical_rules(&session->server);
+    span_t word = first_word(&rules, fields.text);
+    session->has_block_options |= has_block_options(session, word, fields.text);
+    session->has_false_ends |= message->type == 'P' && is_false_end(&rules, word, fields.text);
     bool may_merge =
         has_letters && (fields.text.len > LARGE_TEXT || skim_has_merge(&rules, fields.text));
     if (may_merge || has_letters_of_interest(session, fields.text)) {
       job_start_for_sql(session, message);
       return MESSAGE_DROP;
     }
-    watch_first_word(session, fields.text);
+    if (command_may_alter(word))
+      requests_note_altering(session);
   }
   requests_note_passed(session, message->type, fields.name);
   return MESSAGE_PASS;

@@ -221,6 +221,18 @@ PIPELINES = {
     "failed Query undoes an open pipeline": [[*run(OTHER_WRITE), query(TWICE)]],
     "failed Query undoes an open pipeline that follows a COMMIT": [
         "BEGIN", "COMMIT", [*run(OTHER_WRITE), query(TWICE)]],
+    **{f"{outcome} Query after {end} and a write in an open pipeline": [
+        "BEGIN", [*run(end), *run(OTHER_WRITE), query(sql)], "ROLLBACK"]
+       for end in ["COMMIT", "ROLLBACK"] for outcome, sql in [("good", MERGE), ("failed", TWICE)]},
+    "failed Query after COMMIT and a suspended write in an open pipeline": [
+        "BEGIN", [*run("COMMIT"), parse(f"{OTHER_WRITE} RETURNING id"), bind(), execute(limit=1),
+                  query(TWICE)]],
+    "Query after COMMIT, a write and BEGIN in an open pipeline": [
+        "BEGIN", [*run("COMMIT"), *run(OTHER_WRITE), *run("BEGIN"), query(MERGE)], "ROLLBACK"],
+    "failed Query after COMMIT and a MERGE in an open pipeline": [
+        "BEGIN", [*run("COMMIT"), *run(PUT, 4, "x"), query(f"SELECT 1; {TWICE}")]],
+    "Query after ROLLBACK TO in an open pipeline": [
+        "BEGIN", "SAVEPOINT a", [*run("ROLLBACK TO a"), query(MERGE)], "ROLLBACK"],
     "bare Syncs and empty queries": [[SYNC, *run(""), *run(MERGE), SYNC, SYNC, query(""), FLUSH,
                                       *run("-- merge"), SYNC]],
     "batch with one Sync": [[parse(PUT, "m"), *(m for i in range(40) for m in put(i % 9, i)),
@@ -390,4 +402,5 @@ CONVERSATIONS = {f"{group}: {name}": turns
 UNLIKE_ON_9_5 = {"statement: DISCARD ALL, then the name is reused",
                  "string: savepoint without BEGIN", "aside: ParameterStatus"}
 # In 18 a Query no longer ends the transaction of a pipeline that has had no Sync.
-JUDGES = {"pipeline: Query ends an open pipeline": "16"}
+JUDGES = {name: "16" for name in CONVERSATIONS
+          if name.startswith(("pipeline: Query ends", "pipeline: good Query"))}

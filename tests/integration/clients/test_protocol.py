@@ -3,9 +3,10 @@ import socket
 
 import pytest
 
-from conversations import ALIKE, CONVERSATIONS, GIVES, JUDGES, MERGE, UNLIKE_ON_9_5
+from conversations import (ALIKE, CONVERSATIONS, GIVES, JUDGES, MERGE, OTHER_WRITE, SHOW,
+                           UNLIKE_ON_9_5)
 from support.conversation import assert_same, one_row
-from support.pgwire import COPY_DONE, SYNC, Client, ServerError, copy_data, query, run
+from support.pgwire import COPY_DONE, SYNC, Client, ServerError, copy_data, parse, query, run
 from support.servers import JUDGE_VERSION
 
 UNSUPPORTED = "SELECT count(*) FROM t FOR UPDATE"
@@ -51,6 +52,17 @@ def test_warehouse_plan_refuses_returning(native, route, turn, stand_in):
     proxied = route.transcript(turns(turn))
     assert proxied.errors[0]["C"] == "0A000" and "RETURNING" in proxied.errors[0]["M"]
     assert_same(replies(native(turns(stand_in))), replies(proxied))
+
+
+@pytest.mark.parametrize("end", ["ROLLBACK TO merge", "COMMIT AND CHAIN", "ROLLBACK"])
+def test_query_is_refused_where_only_a_sync_could_tell_the_status(route, end):
+    """That Sync would commit the pipeline's write, if the block had really ended."""
+    before = route.admin.sql(SHOW)
+    turn = [parse("ROLLBACK TO merge"), *run(end), *run(OTHER_WRITE), query(MERGE)]
+    transcript = route.transcript(["BEGIN", "SAVEPOINT merge", turn, "ROLLBACK"])
+    assert [error["C"] for error in transcript.errors] == ["0A000"]
+    assert "Sync" in transcript.errors[0]["H"]
+    assert route.admin.sql(SHOW) == before
 
 
 def test_notification_from_another_connection(route):
