@@ -71,6 +71,45 @@ static void add_guard(warehouse_t *warehouse, span_t is_staged, signal_t on_surp
   put(planner, " AND %S) AS @rows", is_staged);
 }
 
+static bool values_may_vary(const warehouse_t *warehouse) {
+  VECTOR_EACH (slot, warehouse->stages.items[0]->slots)
+    if ((*slot)->may_vary)
+      return true;
+  return false;
+}
+
+/* Rows that are alike all take the values staged for the first. A view or a function may be
+ * volatile without the catalog saying so, and then the values staged for the others differ. */
+static void add_value_guard(warehouse_t *warehouse, span_t is_staged) {
+  planner_t *planner = warehouse->planner;
+  const stage_t *stage = warehouse->stages.items[0];
+  if (warehouse->is_identity_unique || warehouse->has_volatile_choice ||
+      !values_may_vary(warehouse))
+    return;
+  planner_add_step(planner, REPLY_QUIET, "Fail if rows that are alike would get different values.")
+      ->guards = SIGNAL_ROWS_ALIKE;
+  put(planner,
+      "SELECT 1 / CASE WHEN ~count(*) > (SELECT ~count(*) FROM %S WHERE %S AND @nth = 1)"
+      " THEN 0 ELSE 1 END\n",
+      stage->name, is_staged);
+  put(planner,
+      "FROM (SELECT @verdict FROM %S WHERE %S AND (SELECT ~max(@nth) FROM %S WHERE %S) > 1\n"
+      "GROUP BY @verdict",
+      stage->name, is_staged, stage->name, is_staged);
+  identity_put_grouping(warehouse, true);
+  VECTOR_EACH (each, stage->slots) {
+    const slot_t *slot = *each;
+    if (!slot->may_vary)
+      continue;
+    put(planner, ", ");
+    if (slot->column->sameness == SAME_IF_EQUAL)
+      put(planner, "%S", slot->name);
+    else
+      column_put_spelling(planner, slot->column, slot->name);
+  }
+  put(planner, ") AS @kinds");
+}
+
 static span_t format_verdict_among(planner_t *planner, outcomes_t outcomes) {
   sql_t text = {.pool = planner->pool};
   planner->out = &text;
@@ -285,10 +324,12 @@ void apply_add_steps(warehouse_t *warehouse) {
   }
   span_t or_unchanged =
       format(planner, planner->skips_unchanged ? " OR @verdict = %d" : "", VERDICT_UNCHANGED);
-  if (changed.count > 0)
-    add_guard(warehouse,
-              format(planner, "(%S%S)", format_verdict_among(planner, changed), or_unchanged),
-              SIGNAL_HIT_TWICE);
+  if (changed.count > 0) {
+    span_t is_staged =
+        format(planner, "(%S%S)", format_verdict_among(planner, changed), or_unchanged);
+    add_guard(warehouse, is_staged, SIGNAL_HIT_TWICE);
+    add_value_guard(warehouse, is_staged);
+  }
   direct_add_delete(warehouse);
   add_delete(warehouse, deleted);
   /* What the DELETE has set off may have changed the values by which rows are found. */

@@ -113,8 +113,10 @@ static void put_old_value(const warehouse_t *warehouse, const identity_t *identi
 
 static void put_over_alike(const warehouse_t *warehouse, const char *function) {
   put(warehouse->planner, function);
-  put(warehouse->planner, " OVER (PARTITION BY ");
-  identity_put_partition(warehouse);
+  put(warehouse->planner, " OVER (PARTITION BY CASE WHEN ");
+  apply_put_verdict_in(warehouse, ALL_INSERTS);
+  put(warehouse->planner, " THEN 0 ELSE 1 END");
+  identity_put_grouping(warehouse, false);
   put(warehouse->planner, ")");
 }
 

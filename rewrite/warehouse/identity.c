@@ -166,17 +166,15 @@ void identity_put_join(const warehouse_t *warehouse) {
   put(planner, warehouse->is_identity_unique ? "" : "\n  AND @nth = 1");
 }
 
-void identity_put_partition(const warehouse_t *warehouse) {
+void identity_put_grouping(const warehouse_t *warehouse, bool is_in_stage) {
   planner_t *planner = warehouse->planner;
-  put(planner, "CASE WHEN ");
-  apply_put_verdict_in(warehouse, ALL_INSERTS);
-  put(planner, " THEN 0 ELSE 1 END");
   VECTOR_EACH (identity, warehouse->identity) {
+    span_t value = is_in_stage ? identity->name : identity->carried;
     if (identity->column->blank)
-      put(planner, ", %S", identity->carried);
+      put(planner, ", %S", value);
     if (identity->column->sameness != SAME_IF_EQUAL) {
       put(planner, ", ");
-      column_put_spelling(planner, identity->column, identity->carried);
+      column_put_spelling(planner, identity->column, value);
     }
   }
 }

@@ -162,6 +162,7 @@ static slot_t *add_slot(warehouse_t *warehouse, stage_t *stage, const clause_t *
     map_put(&stage->slots_by_value, planner->pool, key, slot);
     VECTOR_PUSH(planner->pool, stage->slots, slot);
   }
+  slot->may_vary |= wanted.may_vary;
   VECTOR_PUSH(planner->pool, slot->clauses, clause);
   return slot;
 }
@@ -190,6 +191,8 @@ static bool put_value(warehouse_t *warehouse, outcome_t *outcome, const assignme
   const column_t *column = slot->column;
   if (assignment && assignment->kind != VALUE_DEFAULT) {
     slot->is_untyped = expression_is_untyped(planner->tokens, assignment->value);
+    slot->may_vary =
+        !outcome->is_inserted && !expression_is_repeatable(planner->tokens, assignment->value);
     if (clauses_is_row(planner, assignment->value))
       column_put_row(planner, column, assignment->value);
     else

@@ -18,6 +18,7 @@ typedef struct {
   span_t name; /* quoted */
   sql_t value;
   bool is_untyped;
+  bool may_vary;        /* it is written in place, and has a call or a subquery */
   clause_set_t clauses; /* for whose rows it is evaluated */
 } slot_t;
 
@@ -82,8 +83,8 @@ void identity_find_match_keys(warehouse_t *warehouse);
 void identity_choose(warehouse_t *warehouse);
 /* Appends the join of the target, under its own name, to the first stage. */
 void identity_put_join(const warehouse_t *warehouse);
-/* Appends the values that tell rows apart, for a PARTITION BY over the pairs. */
-void identity_put_partition(const warehouse_t *warehouse);
+/* Appends the values that tell rows apart, in the stage or among the pairs, each after a comma. */
+void identity_put_grouping(const warehouse_t *warehouse, bool is_in_stage);
 /* Appends a test that two values of the column are identical, or both NULL. */
 void identity_put_same(planner_t *planner, const column_t *column, span_t left, span_t right);
 

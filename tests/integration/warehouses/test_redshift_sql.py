@@ -84,7 +84,7 @@ def test_sqlfluff_takes_the_generated_sql_for_redshifts(standin, standin_proxy):
     standin.forget()
     with standin_proxy.connect() as client:
         client.execute("MERGE INTO t x USING (VALUES (1, 'p'), (2, 'q')) s (k, v) ON x.k = s.k "
-                       "WHEN MATCHED AND x.v IS DISTINCT FROM s.v THEN UPDATE SET v = s.v "
+                       "WHEN MATCHED AND x.v IS DISTINCT FROM s.v THEN UPDATE SET v = nvl(s.v, '') "
                        "WHEN NOT MATCHED THEN INSERT VALUES (s.k, s.v) "
                        "WHEN NOT MATCHED BY SOURCE THEN DELETE")
     generated = set(standin.executed)
