@@ -116,15 +116,20 @@ static void settle(session_t *session, job_t *job) {
       NO_OFFSET};
   if (session->expected.count > 0) {
     send_flush(session);
-  } else if (session->batch.move != MOVE_ENDED_AND_RUN) {
+    return;
+  }
+  if (session->batch.move != MOVE_ENDED_AND_RUN) {
     send_own_sync(session);
     session_end_batch(session);
-  } else if (session->has_false_ends) {
+    return;
+  }
+  if (session->has_false_ends) {
     job_refuse(job, &status_unknown);
   } else {
     session->status = 'I';
     session->batch.move = MOVE_NONE;
   }
+  job_resume(session);
 }
 
 static void finish(session_t *session) {

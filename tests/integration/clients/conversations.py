@@ -231,6 +231,8 @@ PIPELINES = {
         "BEGIN", [*run("COMMIT"), *run(OTHER_WRITE), *run("BEGIN"), query(MERGE)], "ROLLBACK"],
     "failed Query after COMMIT and a MERGE in an open pipeline": [
         "BEGIN", [*run("COMMIT"), *run(PUT, 4, "x"), query(f"SELECT 1; {TWICE}")]],
+    "failed Query after COMMIT and a write in an open pipeline that is answered": [
+        "BEGIN", [*run("COMMIT"), *run(OTHER_WRITE), FLUSH, "CC"], TWICE],
     "Query after ROLLBACK TO in an open pipeline": [
         "BEGIN", "SAVEPOINT a", [*run("ROLLBACK TO a"), query(MERGE)], "ROLLBACK"],
     "bare Syncs and empty queries": [[SYNC, *run(""), *run(MERGE), SYNC, SYNC, query(""), FLUSH,

@@ -6,7 +6,8 @@ import pytest
 from conversations import (ALIKE, CONVERSATIONS, GIVES, JUDGES, MERGE, OTHER_WRITE, SHOW,
                            UNLIKE_ON_9_5)
 from support.conversation import assert_same, one_row
-from support.pgwire import COPY_DONE, SYNC, Client, ServerError, copy_data, parse, query, run
+from support.pgwire import (COPY_DONE, FLUSH, SYNC, Client, ServerError, copy_data, parse, query,
+                            run)
 from support.servers import JUDGE_VERSION
 
 UNSUPPORTED = "SELECT count(*) FROM t FOR UPDATE"
@@ -55,11 +56,13 @@ def test_warehouse_plan_refuses_returning(native, route, turn, stand_in):
 
 
 @pytest.mark.parametrize("end", ["ROLLBACK TO merge", "COMMIT AND CHAIN", "ROLLBACK"])
-def test_query_is_refused_where_only_a_sync_could_tell_the_status(route, end):
+@pytest.mark.parametrize("delivery", ["turns", "at once"])
+def test_query_is_refused_where_only_a_sync_could_tell_the_status(route, end, delivery):
     """That Sync would commit the pipeline's write, if the block had really ended."""
     before = route.admin.sql(SHOW)
-    turn = [parse("ROLLBACK TO merge"), *run(end), *run(OTHER_WRITE), query(MERGE)]
-    transcript = route.transcript(["BEGIN", "SAVEPOINT merge", turn, "ROLLBACK"])
+    pipeline = [parse("ROLLBACK TO merge"), *run(end), *run(OTHER_WRITE), FLUSH, "CC"]
+    transcript = route.transcript(["BEGIN", "SAVEPOINT merge", pipeline, MERGE, "ROLLBACK"],
+                                  delivery=delivery)
     assert [error["C"] for error in transcript.errors] == ["0A000"]
     assert "Sync" in transcript.errors[0]["H"]
     assert route.admin.sql(SHOW) == before
