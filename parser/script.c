@@ -39,6 +39,10 @@ bool command_may_alter(span_t word) {
                   "analyze", "prepare", "execute", "deallocate", "declare", "notify", "listen");
 }
 
+bool command_may_end_block(span_t word) {
+  return WORD_IN(word, "commit", "end", "rollback", "abort");
+}
+
 /* A semicolon ends no statement inside parentheses, as in a rule, nor inside BEGIN ATOMIC. */
 static glance_t glance_at(const script_t *script, size_t start) {
   glance_t glance = {0};
@@ -81,7 +85,7 @@ static statement_kind_t classify_ending(const span_t *head) {
 static statement_kind_t classify(const span_t *head) {
   if (WORD_IN(head[0], "begin", "start"))
     return STATEMENT_BEGIN;
-  if (WORD_IN(head[0], "commit", "end", "rollback", "abort"))
+  if (command_may_end_block(head[0]))
     return classify_ending(head);
   if (WORD_IN(head[0], "savepoint", "release"))
     return STATEMENT_IN_BLOCK;

@@ -59,5 +59,7 @@ const statement_t *script_find_suspect(const script_t *script);
 
 /* Takes the first word of a statement or of a command tag. Errs towards yes. */
 bool command_may_alter(span_t word);
+/* Whether the word is COMMIT, ROLLBACK, or another name for either. */
+bool command_may_end_block(span_t word);
 
 #endif

@@ -74,10 +74,9 @@ static span_t first_word(const lexical_rules_t *rules, span_t text) {
   return span_slice(text, first.start, first.end);
 }
 
-/* ROLLBACK [WORK] TO ..., or COMMIT [WORK] AND CHAIN. */
+/* ROLLBACK [WORK] TO ..., or COMMIT [WORK] AND [NO] CHAIN. */
 static bool is_false_end(const lexical_rules_t *rules, span_t word, span_t text) {
-  if (!span_is_nocase(word, "commit") && !span_is_nocase(word, "end") &&
-      !span_is_nocase(word, "rollback") && !span_is_nocase(word, "abort"))
+  if (!command_may_end_block(word))
     return false;
   lexeme_t lexeme = {0};
   for (int i = 0; i < 3; i++) {
