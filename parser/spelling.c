@@ -1,5 +1,7 @@
 #include "parser/spelling.h"
 
+#include "parser/tree.h"
+
 /* The first token from `at` on that is no parenthesis, no qualifier and no part of a :: cast. */
 static uint32_t next_of_substance(const tokens_t *tokens, uint32_t at, uint32_t end) {
   while (at < end) {
@@ -25,8 +27,8 @@ static span_t spelling_of(const tokens_t *tokens, pool_t *pool, uint32_t at) {
   return is_word ? token_name(tokens, pool, at) : token_text(tokens, at);
 }
 
-bool spelling_is_alike(pool_t *pool, const tokens_t *left, range_t in_left, const tokens_t *right,
-                       range_t in_right) {
+static bool has_same_tokens(pool_t *pool, const tokens_t *left, range_t in_left,
+                            const tokens_t *right, range_t in_right) {
   for (;; in_left.from++, in_right.from++) {
     in_left.from = next_of_substance(left, in_left.from, in_left.to);
     in_right.from = next_of_substance(right, in_right.from, in_right.to);
@@ -35,4 +37,56 @@ bool spelling_is_alike(pool_t *pool, const tokens_t *left, range_t in_left, cons
     if (!span_equal(spelling_of(left, pool, in_left.from), spelling_of(right, pool, in_right.from)))
       return false;
   }
+}
+
+static const node_t *under_casts(const node_t *node) {
+  while (node->kind == NODE_CAST)
+    node = node_child(node, 0);
+  return node;
+}
+
+/* How a run of AND or of OR is grouped makes no difference. */
+static void list_operands(pool_t *pool, const node_t *node, nodes_t *operands) {
+  VECTOR_EACH (child, node->children)
+    if ((*child)->kind == node->kind && (node->kind == NODE_AND || node->kind == NODE_OR))
+      list_operands(pool, *child, operands);
+    else
+      VECTOR_PUSH(pool, *operands, *child);
+}
+
+/* Whether each side has a cast, other than of a constant, where the other has none. */
+typedef struct {
+  bool left, right;
+} lone_casts_t;
+
+static bool has_same_shape(pool_t *pool, const node_t *left, const node_t *right,
+                           lone_casts_t *casts) {
+  if (left->kind != right->kind && !node_is_constant(under_casts(left))) {
+    casts->left |= left->kind == NODE_CAST;
+    casts->right |= right->kind == NODE_CAST;
+  }
+  left = under_casts(left);
+  right = under_casts(right);
+  nodes_t lefts = {};
+  nodes_t rights = {};
+  list_operands(pool, left, &lefts);
+  list_operands(pool, right, &rights);
+  bool is_same = left->kind == right->kind && lefts.count == rights.count;
+  for (size_t i = 0; is_same && i < lefts.count; i++)
+    is_same = has_same_shape(pool, lefts.items[i], rights.items[i], casts);
+  return is_same;
+}
+
+likeness_t spelling_compare(attempt_t *attempt, const tokens_t *left, range_t in_left,
+                            const tokens_t *right, range_t in_right) {
+  if (!has_same_tokens(&attempt->pool, left, in_left, right, in_right))
+    return SPELT_OTHERWISE;
+  const node_t *one = tree_parse(left, attempt, in_left, TREE_EXPRESSION, &(uint32_t){});
+  const node_t *other = tree_parse(right, attempt, in_right, TREE_EXPRESSION, &(uint32_t){});
+  lone_casts_t casts = {};
+  if (!has_same_shape(&attempt->pool, one, other, &casts))
+    return SPELT_REGROUPED;
+  /* The server adds casts and leaves out idle ones, so this may or may not be one that has moved.
+   */
+  return casts.left && casts.right ? SPELT_OTHERWISE : SPELT_ALIKE;
 }

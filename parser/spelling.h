@@ -4,8 +4,13 @@
 
 #include "parser/token.h"
 
-/* Whether the two have the same tokens, but for parentheses, qualifiers and :: casts. */
-bool spelling_is_alike(pool_t *pool, const tokens_t *left, range_t in_left, const tokens_t *right,
-                       range_t in_right);
+typedef enum {
+  SPELT_OTHERWISE, /* though they may still mean the same */
+  SPELT_REGROUPED, /* they differ in parentheses that matter */
+  SPELT_ALIKE,     /* but for qualifiers, :: casts, and parentheses that do not */
+} likeness_t;
+
+likeness_t spelling_compare(attempt_t *attempt, const tokens_t *left, range_t in_left,
+                            const tokens_t *right, range_t in_right);
 
 #endif

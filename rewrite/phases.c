@@ -253,6 +253,8 @@ static void plan_merges(rewriter_t *rewriter) {
     batch_plan(&planners[count - 1]);
   else
     choose_plan(planners, count);
+  if (shared->plan->is_upsert && shared->request->purpose != PURPOSE_GROUP)
+    upsert_add_test_for_policies(&planners[count - 1]);
 }
 
 static void plan_statement(void *context) {

@@ -42,6 +42,16 @@ static const sql_error_t errors[RAISED_COUNT] = {
                                "Nothing was changed. Name one key after ON CONFLICT, or send fewer "
                                "rows at a time.",
                                NO_OFFSET},
+    [RAISED_ORDER_LOST] =
+        {FEATURE_NOT_SUPPORTED,
+         "proposed rows share a key, and this server drops the order that says which is first",
+         "Nothing was changed. Give the INSERT's own query an ORDER BY.", NO_OFFSET},
+    [RAISED_PROTECTED_TABLE] =
+        {FEATURE_NOT_SUPPORTED,
+         "ON CONFLICT cannot tell whether a policy of the table masks or hides its keys",
+         "Nothing was changed. If the user sees every row and its real key, put \"unmasked = on\" "
+         "in the table's section of mergeproxy's configuration.",
+         NO_OFFSET},
     [RAISED_MASKED_KEY] = {FEATURE_NOT_SUPPORTED,
                            "ON CONFLICT cannot go by a key that a policy masks or hides",
                            "Nothing was changed. Run it as a user who sees the real keys.",
@@ -49,7 +59,9 @@ static const sql_error_t errors[RAISED_COUNT] = {
 };
 
 const char *raised_sign(raised_t raised) {
-  return raised == RAISED_PROPOSED_TWICE ? "^" : raised == RAISED_CONFLICT_CHAIN ? "`" : "";
+  static const char *const signs[RAISED_COUNT] = {
+      [RAISED_PROPOSED_TWICE] = "^", [RAISED_CONFLICT_CHAIN] = "`", [RAISED_ORDER_LOST] = "|"};
+  return signs[raised] ? signs[raised] : "";
 }
 
 const sql_error_t *raised_error(raised_t raised) {
@@ -66,6 +78,8 @@ raised_t raised_recognise(span_t sqlstate, span_t message, raised_t guarded) {
   for (raised_t raised = RAISED_NONE + 1; is_marked && raised < RAISED_COUNT; raised++)
     if (span_contains(message, errors[raised].message))
       return raised;
+  if (guarded == RAISED_PROTECTED_TABLE)
+    return span_contains(message, "protected relation does not") ? guarded : RAISED_NONE;
   if (guarded && (span_is(sqlstate, "22012") || span_contains(message, " by zero")))
     return guarded;
   /* A guard's second way to fail, in Redshift's words. */

@@ -1,4 +1,6 @@
 /* Which of the table's keys the statement goes by. */
+#include <sys/param.h>
+
 #include "rewrite/upsert/shape.h"
 
 static arbiter_t arbiter_of(const upsert_t *upsert, const unique_key_t *key) {
@@ -76,24 +78,36 @@ static bool check_written_parts(const upsert_t *upsert) {
 }
 
 /* With its casts left out, a part such as (k::text) would pass for the column. */
-static bool is_written_as(const upsert_t *upsert, const formula_t *part, range_t written) {
-  return (part->lone_column != nullptr) == (written.to == written.from + 1) &&
-         formula_is_spelt(upsert, part, written);
+static likeness_t compare_part(const upsert_t *upsert, const formula_t *part, range_t written) {
+  return (part->lone_column != nullptr) == (written.to == written.from + 1)
+             ? formula_compare(upsert, part, written)
+             : SPELT_OTHERWISE;
 }
 
-/* In any order, and however often. */
-static bool has_written_parts(const upsert_t *upsert, const arbiter_t *arbiter) {
+/* They may be in any order, and repeated. The part that is least like any other decides. */
+static likeness_t compare_parts(const upsert_t *upsert, const arbiter_t *arbiter) {
   ranges_t written = upsert->syntax->key_parts;
-  bool *is_found = POOL_NEW(upsert->w->pool, bool, written.count);
+  likeness_t *of_written = POOL_NEW(upsert->w->pool, likeness_t, written.count);
+  likeness_t least = SPELT_ALIKE;
   VECTOR_EACH (part, arbiter->parts) {
-    bool is_written = false;
-    for (size_t i = 0; i < written.count; i++)
-      if (is_written_as(upsert, part, written.items[i]))
-        is_written = is_found[i] = true;
-    if (!is_written)
-      return false;
+    likeness_t of_part = SPELT_OTHERWISE;
+    for (size_t i = 0; i < written.count; i++) {
+      likeness_t likeness = compare_part(upsert, part, written.items[i]);
+      of_part = MAX(of_part, likeness);
+      of_written[i] = MAX(of_written[i], likeness);
+    }
+    least = MIN(least, of_part);
   }
-  return !memchr(is_found, false, written.count);
+  for (size_t i = 0; i < written.count; i++)
+    least = MIN(least, of_written[i]);
+  return least;
+}
+
+static bool has_expression(const arbiter_t *arbiter) {
+  VECTOR_EACH (part, arbiter->parts)
+    if (!part->lone_column)
+      return true;
+  return false;
 }
 
 [[noreturn]] static void fail_for_want_of_key(const upsert_t *upsert, bool may_be_wrong) {
@@ -122,7 +136,7 @@ static bool has_parts_of(const unique_key_t *key, const unique_key_t *other) {
 
 /* The server proves that the client's WHERE implies an index's. Here they must be spelt alike, and
  * a whole index on the same parts leaves nothing to a partial one. Indexes that differ only in
- * parentheses or casts are spelt alike too, and then neither is taken. */
+ * casts are spelt alike too, and then neither is taken. */
 static const unique_key_t *infer(const upsert_t *upsert) {
   range_t filter = upsert->syntax->key_filter;
   bool are_columns = check_written_parts(upsert);
@@ -130,23 +144,30 @@ static const unique_key_t *infer(const upsert_t *upsert) {
   const unique_key_t *partial = nullptr;
   const unique_key_t *first = nullptr;
   bool has_unproven = false;
+  bool may_be_misspelt = false;
+  bool is_regrouped = false;
   VECTOR_EACH (key, upsert->constraints->keys) {
     arbiter_t arbiter = arbiter_of(upsert, key);
-    if (key->is_exclusion || !has_written_parts(upsert, &arbiter))
+    likeness_t likeness = compare_parts(upsert, &arbiter);
+    is_regrouped |= likeness == SPELT_REGROUPED;
+    may_be_misspelt |= !are_columns && likeness == SPELT_OTHERWISE && has_expression(&arbiter);
+    if (key->is_exclusion || likeness != SPELT_ALIKE)
       continue;
     first = first ? first : key;
     if (!has_parts_of(key, first) || !has_parts_of(first, key))
       fail_for_want_of_key(upsert, true);
     if (!arbiter.filter)
       whole = whole && whole->is_deferrable ? whole : key;
-    else if (!range_is_empty(filter) && formula_is_spelt(upsert, arbiter.filter, filter) &&
+    else if (!range_is_empty(filter) &&
+             formula_compare(upsert, arbiter.filter, filter) == SPELT_ALIKE &&
              (!partial || span_equal(partial->filter, key->filter)))
       partial = key;
     else
       has_unproven |= !range_is_empty(filter);
   }
   if (!whole && (!partial || has_unproven))
-    fail_for_want_of_key(upsert, has_unproven || !are_columns);
+    fail_for_want_of_key(upsert,
+                         has_unproven || may_be_misspelt || (!are_columns && !is_regrouped));
   return whole ? whole : partial;
 }
 

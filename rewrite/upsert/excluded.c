@@ -174,6 +174,8 @@ static code_t add_round(const upsert_t *upsert, code_t rows, arbiters_t keys, co
 
 static code_t rank_by_several(const upsert_t *upsert, code_t rows, arbiters_t keys) {
   const writer_t *w = upsert->w;
+  if (upsert->loses_order)
+    return add_round(upsert, rows, keys, nullptr); /* Any rank but 1 fails the statement. */
   for (int round = 0; round < CHAIN_ROUNDS; round++)
     rows = add_round(upsert, rows, keys, round > 0 ? sql(w, "%u.@rank < 2") : nullptr);
   code_t rank = sql(w, "CASE %u.@rank WHEN 0 THEN %C WHEN 1 THEN '1' END",

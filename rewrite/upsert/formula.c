@@ -1,5 +1,4 @@
 /* Checks, and the parts and filters of indexes, which the catalog gives as SQL. */
-#include "parser/spelling.h"
 #include "parser/tree.h"
 #include "rewrite/upsert/shape.h"
 
@@ -53,7 +52,7 @@ bool formula_mentions(const formula_t *formula, span_t column) {
   return false;
 }
 
-bool formula_is_spelt(const upsert_t *upsert, const formula_t *formula, range_t range) {
-  return spelling_is_alike(upsert->w->pool, &formula->tokens, all_of(&formula->tokens),
-                           upsert->w->tokens, range);
+likeness_t formula_compare(const upsert_t *upsert, const formula_t *formula, range_t range) {
+  return spelling_compare(&upsert->planner->plan->attempt, &formula->tokens,
+                          all_of(&formula->tokens), upsert->w->tokens, range);
 }

@@ -171,34 +171,6 @@ static code_t order_of_rows(const upsert_t *upsert, codes_t *added) {
   return sql_list(w, order);
 }
 
-static void limit_sorted(const writer_t *w, const node_t *node, uint32_t end, edits_t *edits) {
-  if (node->kind == NODE_SUBQUERY || node->is_lateral)
-    return;
-  const node_t *key = node_is_query(node) ? node_find_child(node, NODE_SORT_KEY) : nullptr;
-  if (key && !node->is_limited) {
-    uint32_t at = range_wrap(w->tokens, node_child(key, 0)->range).to;
-    while (at < end && !token_is(w->tokens, at, ")"))
-      at = token_skip(w->tokens, at);
-    if (at < end)
-      VECTOR_PUSH(w->pool, *edits, (edit_t){range_of(at), sql(w, " %C)", upsert_largest_limit(w))});
-  }
-  VECTOR_EACH (child, node->children)
-    limit_sorted(w, *child, end, edits);
-}
-
-/* Redshift's largest LIMIT could cut a load short. */
-edits_t upsert_keep_inner_orders(const writer_t *w, const outline_t *outline) {
-  const upsert_syntax_t *syntax = outline->upsert;
-  edits_t edits = {};
-  if (!w->can->segments || !syntax->query.tree || syntax->order.count > 0)
-    return edits;
-  VECTOR_EACH (entry, outline->with)
-    if (entry->body.tree)
-      limit_sorted(w, entry->body.tree, entry->all.to, &edits);
-  limit_sorted(w, syntax->query.tree, syntax->query.range.to, &edits);
-  return edits;
-}
-
 static code_t edited_query(const upsert_t *upsert, codes_t added) {
   const writer_t *w = upsert->w;
   const node_t *query = query_of(upsert);

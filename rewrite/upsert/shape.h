@@ -10,6 +10,7 @@
 #ifndef REWRITE_UPSERT_SHAPE_H
 #define REWRITE_UPSERT_SHAPE_H
 
+#include "parser/spelling.h"
 #include "rewrite/catalog/constraint.h"
 #include "rewrite/plans/planner.h"
 
@@ -53,7 +54,8 @@ typedef struct {
   const columns_t *columns;
   const constraints_t *constraints;
   bool has_heirs;
-  cells_t outputs; /* the names of the query's columns, as far as they matter */
+  bool loses_order; /* DO NOTHING could keep another row of a key than PostgreSQL would */
+  cells_t outputs;  /* the names of the query's columns, as far as they matter */
 
   /* Decisions. */
   VECTOR(const column_t *) given;    /* by position */
@@ -97,8 +99,8 @@ formula_t formula_read(const upsert_t *upsert, span_t text);
 code_t formula_over(const upsert_t *upsert, const formula_t *formula, code_t relation);
 void formula_need_columns(const upsert_t *upsert, const formula_t *formula);
 bool formula_mentions(const formula_t *formula, span_t column);
-/* Whether the client's tokens spell it, but for parentheses and the casts that the server adds. */
-bool formula_is_spelt(const upsert_t *upsert, const formula_t *formula, range_t range);
+/* How the client's tokens compare with it. */
+likeness_t formula_compare(const upsert_t *upsert, const formula_t *formula, range_t range);
 
 /* arbiter.c */
 void arbiters_choose(upsert_t *upsert);
@@ -123,6 +125,12 @@ code_t query_as_written(const upsert_t *upsert);
 bool query_read_outputs(upsert_t *upsert, freshness_t freshness);
 size_t query_width(const upsert_t *upsert);
 given_t query_rows(const upsert_t *upsert);
+
+/* order.c. Fills upsert->loses_order. Returns false if facts are missing. */
+bool order_read(upsert_t *upsert, freshness_t freshness);
+
+/* policies.c. Whether the plan must test for them. May take questions. */
+bool policies_may_hide_keys(const planner_t *planner, const table_t *table);
 
 /* excluded.c: the source. */
 code_t excluded_query(const upsert_t *upsert);

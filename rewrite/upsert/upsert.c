@@ -80,6 +80,8 @@ static void confirm_facts(const upsert_t *upsert) {
     return;
   describe_insert(upsert);
   query_read_outputs(&again, FACTS_CURRENT);
+  order_read(&again, FACTS_CURRENT);
+  policies_may_hide_keys(upsert->planner, upsert->table); /* so that it shares this round trip */
   if (upsert->arbiters.count > 0 && !table_is_temporary(upsert->table) &&
       catalog_policy_hides_rows(upsert->planner->catalog, upsert->table->named))
     refuse_row_security(upsert);
@@ -138,10 +140,11 @@ static code_t clause_condition(const upsert_t *upsert, code_t condition) {
   const writer_t *w = upsert->w;
   if (!excluded_is_ranked(upsert))
     return condition ? sql(w, " AND %C", condition) : nullptr;
-  if (!upsert_updates(upsert))
+  if (!upsert_updates(upsert) && !upsert->loses_order)
     return sql(w, " AND %u.@rank = 1");
-  code_t acts = sql(w, "CASE WHEN %u.@rank = 1 THEN '1'\n  ELSE %C END",
-                    upsert_raising_text(w, RAISED_PROPOSED_TWICE));
+  raised_t error = upsert_updates(upsert) ? RAISED_PROPOSED_TWICE : RAISED_ORDER_LOST;
+  code_t acts =
+      sql(w, "CASE WHEN %u.@rank = 1 THEN '1'\n  ELSE %C END", upsert_raising_text(w, error));
   return sql(w, " AND CAST(%C AS integer) = 1", condition ? sql_only_if(w, condition, acts) : acts);
 }
 
@@ -190,7 +193,8 @@ code_t upsert_as_merge(const planner_t *planner, const outline_t *outline,
   if (!read_facts(&upsert, FACTS_REMEMBERED))
     return nullptr;
   check_table(&upsert);
-  if (!query_read_outputs(&upsert, FACTS_REMEMBERED))
+  bool has_order = order_read(&upsert, FACTS_REMEMBERED);
+  if (!query_read_outputs(&upsert, FACTS_REMEMBERED) || !has_order)
     return nullptr;
   upsert.proposals = POOL_NEW(planner->pool, proposal_t, upsert.columns->list.count);
   given_study(&upsert);

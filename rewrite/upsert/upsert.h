@@ -17,4 +17,8 @@ void upsert_reword_refusal(attempt_t *attempt);
  * edits have Greenplum keep it. */
 edits_t upsert_keep_inner_orders(const writer_t *w, const outline_t *outline);
 
+/* For the plan of that MERGE, once it has its steps. Adds those that refuse a table of Redshift's
+ * if a policy could hide its keys. */
+void upsert_add_test_for_policies(const planner_t *planner);
+
 #endif

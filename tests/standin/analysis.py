@@ -31,6 +31,7 @@ class Relation:
     partition_key: list
     has_update_triggers: bool  # a foreign key's count
     hides_rows: bool  # from this user, by a policy
+    protection: str | None  # RLS or DDM, if it has such a policy for anyone
 
     @cached_property
     def description(self):

@@ -142,7 +142,9 @@ BEGIN
                       WHERE partrelid = id AND attrelid = id AND attnum = ANY (partattrs)),
                 relhastriggers AND EXISTS (SELECT FROM pg_trigger
                                            WHERE tgrelid = id AND tgtype & 16 <> 0),
-                relrowsecurity AND row_security_active(id))
+                relrowsecurity AND row_security_active(id),
+                CASE WHEN relrowsecurity THEN 'RLS' WHEN relhastriggers AND EXISTS (
+                    SELECT FROM standin.masks WHERE rel = id) THEN 'DDM' END)
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
             LEFT JOIN standin.tables t ON t.rel = c.oid WHERE c.oid = id));
     END LOOP;

@@ -305,6 +305,8 @@ class Executor:
             self._begin()
         elif at.setting.alone:
             self._end("COMMIT")
+        if self.product.is_redshift and subject:
+            self._refuse_protected(subject)
         results = [self._translating_errors(at, steps.translation if i == steps.main else None,
                                             lambda: self.backend.run(step, arguments))
                    for i, step in enumerate(steps.steps)]
@@ -317,6 +319,13 @@ class Executor:
         elif self.product.is_redshift and result.tag.startswith("SELECT"):
             result.tag = "SELECT"
         return result
+
+    def _refuse_protected(self, at):
+        """t_ddm-considerations and t_rls_usage. It breaks no rule: it is how one finds out."""
+        for kind in filter(None, (table and table.protection for table in at.relations.values())):
+            if self.backend.value("SHOW standin.enable_case_sensitive_super_attribute") == "on":
+                raise SqlError("0A000", f"{kind} protected relation does not support session level "
+                               "config on case sensitivity being different from its default value.")
 
     def _subject(self, at):
         """The analysis of what really reads and writes tables, if anything does."""

@@ -47,7 +47,8 @@ def backend_parameters(server, parameters):
     kept = {name: value for name, value in parameters.items()
             if name not in dropped and not name.startswith("_pq_.")}
     return {**kept, "user": kept.get("user") or server.admin,
-            "standin.version": server.product.version}
+            "standin.version": server.product.version,
+            "standin.enable_case_sensitive_super_attribute": "off"}
 
 
 def _challenge(client, request, reply_kind):

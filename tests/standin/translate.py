@@ -73,6 +73,8 @@ class Translation:
             arguments = call.siblings[call.end].items
             if call.name == "version":
                 self.replace(call.nodes, "standin.version")
+            elif arguments and arguments[0].text == "'enable_case_sensitive_super_attribute'":
+                self.replace(arguments[:1], "'standin." + arguments[0].text[1:])
             elif call.name == "current_setting" and arguments:
                 if value := reported_setting(self.at.product, arguments[0].text.strip("'")):
                     self._replace_value(call, call.siblings[call.start:call.end + 1],

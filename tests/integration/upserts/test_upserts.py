@@ -1,6 +1,5 @@
 """INSERT ... ON CONFLICT on servers that lack it, judged by PostgreSQL's own."""
 import itertools
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -241,6 +240,44 @@ def test_indexes_that_differ_only_in_parentheses_or_casts_are_not_confused(court
 
 
 @with_constraints
+def test_parentheses_in_a_conflict_target_matter_as_on_postgresql(court):
+    court.on_both("CREATE TABLE t (k int, a int, b int, c int)",
+                  "CREATE UNIQUE INDEX ON t (k, ((a + b) * c))",
+                  "INSERT INTO t VALUES (1, 1, 2, 3)")
+    insert = "INSERT INTO t VALUES (1, 2, 1, 3) ON CONFLICT (k, ({})) DO NOTHING"
+    replies = agree(court, *map(insert.format, ["((a) + b) * (c)", "a + b * c", "a + (b * c)"]))
+    assert [reply.sqlstate for reply in replies] == [None, "42P10", "42P10"]
+
+
+@with_constraints
+@pytest.mark.parametrize("index, written", [
+    ("(k) WHERE (a > 0 OR b > 0) AND c > 0", "(k) WHERE a > 0 OR b > 0 AND c > 0"),
+    ("(k, ((a / b)::numeric))", "(k, (a / b::numeric))"),
+])
+def test_parentheses_around_a_cast_or_in_a_predicate_are_not_overlooked(court, index, written):
+    court.on_both("CREATE TABLE t (k int, a int, b int, c int)",
+                  f"CREATE UNIQUE INDEX ON t {index}")
+    insert = "INSERT INTO t VALUES (1, 1, 2, 3), (1, 1, 3, 3) ON CONFLICT {} DO NOTHING"
+    refused(court, insert.format(written), "which index")
+    assert agree(court, insert.format(index))[0].tag == "INSERT 0 1"
+
+
+@pytest.mark.parametrize("second_key", ["", ", UNIQUE (k, v)"])
+def test_an_order_that_the_server_drops_never_picks_a_row(court, backend, second_key):
+    court.on_both(f"CREATE TABLE t (k int PRIMARY KEY, v int{second_key})", *TABLES[2:],
+                  "CREATE VIEW inside AS SELECT k, v FROM s",
+                  "CREATE VIEW outside AS SELECT * FROM inside WHERE v > 0")
+    insert = "INSERT INTO t SELECT * FROM {} ON CONFLICT DO NOTHING"
+    agree(court, insert.format("(SELECT k, 0 AS v FROM outside) AS q"), "DELETE FROM t")
+    court.on_both("CREATE OR REPLACE VIEW inside AS SELECT k, v FROM s ORDER BY v DESC")
+    subqueries = ["(SELECT k, v FROM s ORDER BY v DESC) AS q"] * ("redshift" in backend.names)
+    for source in "inside", "outside", *subqueries:
+        refused(court, insert.format(source), "drops the order")
+    agree(court, insert.format("outside WHERE k <> 3"), insert.format("outside ORDER BY v DESC"),
+          insert.format("outside"))
+
+
+@with_constraints
 @pytest.mark.parametrize("insert", [
     "INSERT INTO t SELECT * FROM ({}) AS q WHERE v > 3",
     "INSERT INTO t WITH q AS ({}) SELECT * FROM q",
@@ -301,23 +338,22 @@ def test_inside_routines(court, backend):
 
 
 def test_redshift_procedure(standin, judge):
-    """The stand-in has no procedures, so it gives the facts and PostgreSQL runs what is written."""
     original = f"""CREATE PROCEDURE p(more int, INOUT n int) AS $$ BEGIN
                      INSERT INTO t SELECT * FROM s ORDER BY v DESC ON CONFLICT DO NOTHING;
                      INSERT INTO t VALUES (1, more), (9, more) {ADD};
                      GET DIAGNOSTICS n := ROW_COUNT;
                    END; $$ LANGUAGE plpgsql;"""
-    standin.database.sql("; ".join(TABLES))
+    standin.sql("; ".join(TABLES))
     done = run_mergeproxy("rewrite", "--backend", standin.conninfo(), input=original)
     assert (done.returncode, done.stderr) == (0, "")
     assert "DELETE FROM t WHERE 1 = 0" in done.stdout, "DO NOTHING must take the lock too"
-    standin.database.sql(re.sub(r"DISTKEY \(.*?\)", "", done.stdout))
+    standin.sql(done.stdout)
     judge.sql("; ".join([*TABLES, original]))
     for statement in ("CALL p(100, NULL)", "SELECT * FROM t ORDER BY k"):
-        assert standin.database.sql(statement) == judge.sql(statement)
-    standin.database.sql("ALTER TABLE t ADD UNIQUE (k, v)")
+        assert standin.sql(statement) == judge.sql(statement)
+    standin.sql("ALTER TABLE t ADD UNIQUE (k, v)")
     with pytest.raises(psycopg.Error, match="mergeproxy routines rewrite"):
-        standin.database.sql("CALL p(100, NULL)")
+        standin.sql("CALL p(100, NULL)")
 
 
 def test_user_who_cannot_take_the_lock_is_refused(standin, standin_proxy):
@@ -359,23 +395,44 @@ def test_redshift_row_that_a_policy_hides(standin, standin_proxy, loader, clause
     assert standin.sql("SELECT count(*) FROM t") == [(3,)]
 
 
-@pytest.mark.parametrize("mask", ["NULL", "'x'", "upper(note)"])
-def test_redshift_key_that_is_masked(standin, standin_proxy, loader, mask):
-    standin.sql(f"CREATE MASKING POLICY hide WITH (note varchar(3)) USING ({mask});"
-                f"ATTACH MASKING POLICY hide ON t (note) TO {loader}")
+@pytest.mark.parametrize("mask", ["NULL", "'x'", "upper(note)",
+                                  "CASE WHEN v > 5 THEN 'x' ELSE note END"])
+def test_redshift_key_that_is_masked(standin, standin_proxy, start_proxy, loader, mask, tmp_path):
+    """The last mask hides the key of the old row, and not that of the new one."""
     by_note = "ON CONFLICT (note) DO UPDATE SET v = excluded.v"
     with standin_proxy.connect(user=loader) as client:
+        client.execute(f"BEGIN; INSERT INTO t VALUES (1, 10, 'a') {by_note}")
+        setting = client.execute("SELECT current_setting('enable_case_sensitive_super_attribute')")
+        assert setting.fetchall() == [("off",)]
+        client.execute("COMMIT")
+        standin.sql(f"CREATE MASKING POLICY hide WITH (note varchar(3), v int) USING ({mask});"
+                    f"ATTACH MASKING POLICY hide ON t (note) USING (note, v) TO {loader}")
         for clause in by_note, "ON CONFLICT (note) DO NOTHING", "ON CONFLICT DO NOTHING":
             is_refused_whole(
                 standin, lambda: client.execute(f"INSERT INTO t VALUES (7, 0, 'a') {clause}"),
                 "masks or hides")
-        # The first row has no key, so only the group can find out.
         is_refused_whole(standin, lambda: client.cursor().executemany(
             f"INSERT INTO t VALUES (%s, 0, %s) {by_note}",
             [(k, None if k == 3 else "abcdefgh"[k - 4]) for k in range(3, 12)]), "masks or hides")
-        done = client.execute(f"INSERT INTO t VALUES (1, 1, 'z'), (3, 3, 'c') {ADD}")
+
+    # A superuser can see that this key has no mask. For another user, the owner must say so.
+    standin_proxy.sql(f"INSERT INTO t VALUES (3, 3, 'c') {ADD}")
+    config = tmp_path / "mergeproxy.ini"
+    config.write_text("[table public.t]\nunmasked = on\n")
+    with start_proxy(standin, "--config", config).connect(user=loader) as client:
+        done = client.execute(f"INSERT INTO t VALUES (3, 1, 'z'), (4, 4, 'd') {ADD}")
         assert done.statusmessage == "INSERT 0 2"
-    assert standin.sql("SELECT * FROM t ORDER BY k") == [(1, 11, "a"), (2, 20, "b"), (3, 3, "c")]
+    assert standin.sql("SELECT * FROM t WHERE k > 2 ORDER BY k") == [(3, 4, "c"), (4, 4, "d")]
+
+
+def test_redshift_procedure_that_is_called_under_row_level_security(standin, standin_proxy, loader):
+    standin_proxy.sql("CREATE PROCEDURE p() AS $$ BEGIN INSERT INTO t VALUES (1, 99) "
+                      "ON CONFLICT DO NOTHING; END; $$ LANGUAGE plpgsql")
+    with standin.connect(user=loader) as client:
+        client.execute("CALL p()")
+        standin.database.sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY;"
+                             "CREATE POLICY large ON t USING (v > 10)")
+        is_refused_whole(standin, lambda: client.execute("CALL p()"), "RLS protected")
 
 
 def test_redshift_identity(standin, standin_proxy):
