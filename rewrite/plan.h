@@ -33,6 +33,7 @@ typedef struct {
   purpose_t purpose;
   span_t parameter_types; /* as in a Parse: four bytes each, zero for one left to the server */
   bool is_for_one_use;    /* an unnamed statement, whose parameters are typed again when it runs */
+  bool is_to_be_kept;     /* prepared, for a client that sends it afresh: see postgres/keeping.h */
   bool is_executed;       /* by SQL's EXECUTE, with these in parentheses or empty: */
   span_t arguments;
   bool is_last_try;           /* it cannot be run again if its facts prove to be out of date */
@@ -92,6 +93,7 @@ typedef struct {
   bool counts_on_retry; /* it fails with RAISED_CONCURRENT_CHANGE where another plan would go on */
   bool pauses_jit;      /* see plans/postgres/jit.h */
   span_t counts_query;  /* if not empty, gives the counts when run right after the step */
+  span_t keep_test;     /* if it may be kept: a query whose one row, the process id, says so too */
   reply_t executed_reply; /* if the step is a PREPARE: how to read the replies to its EXECUTE */
   bool is_stand_in;       /* see PURPOSE_PREPARE */
   bool starts_at_bind;    /* Greenplum may send that to its segments as soon as it is bound */

@@ -37,11 +37,13 @@ static bool send_bind(session_t *session, prepared_t *prepared, span_t body, uin
   group_note_bind(&session->grouping, bind.result_formats);
   if (runnable_is_stand_in(what) && !what.callee && buf_len(&prepared->parameter_types) == 0)
     renew_learn_types(session, bind.statement, prepared);
-  if (!reply_shows_rows(what.reply) && bind.is_whole)
-    SEND_TO_SERVER(session, 'B', span_slice(body, 0, body.len - bind.result_formats.len),
-                   SPAN("\0\0"));
-  else
-    SEND_TO_SERVER(session, 'B', body);
+  bool wants_text = !reply_shows_rows(what.reply) && bind.is_whole;
+  size_t name_start = bind.portal.len + 1;
+  SEND_TO_SERVER(session, 'B', span_slice(body, 0, name_start),
+                 kept_name_for(session, bind.statement),
+                 span_slice(body, name_start + bind.statement.len,
+                            body.len - (wants_text ? bind.result_formats.len : 0)),
+                 wants_text ? SPAN("\0\0") : SPAN(""));
   handling_t handling = extended_handling(session, what);
   handling.portal_change = portal;
   send_expect(session, EXPECT_BIND, &handling);

@@ -285,6 +285,62 @@ static bool add_routine(task_t *task, const statement_t *statement) {
   return true;
 }
 
+static void add_keep_test(task_t *task, merge_label_t merge) {
+  planned_t *kept = task->repeat->kept;
+  add_own(task, "", *QUIETLY(.effect = EFFECT_APPROVES_KEEPING, .merge = merge, .kept = kept));
+  sql_put(task->query.chunk.sql, kept->plan.keep_test);
+}
+
+static void add_keeping_prepare(task_t *task, merge_label_t merge) {
+  const repeat_t *repeat = task->repeat;
+  const holes_t *holes = &repeat->pattern.holes;
+  sql_t *sql = task->query.chunk.sql;
+  add_own(task, "PREPARE ", *QUIETLY(.effect = EFFECT_KEEPS, .merge = merge, .kept = repeat->kept));
+  sql_put(sql, span_of(repeat->kept->kept_as));
+  VECTOR_EACH (hole, *holes) {
+    sql_put(sql, hole == holes->items ? SPAN(" (") : SPAN(", "));
+    sql_put(sql, span_of(kept_type_name(hole->type)));
+  }
+  sql_put(sql, holes->count > 0 ? SPAN(") AS ") : SPAN(" AS "));
+  sql_put(sql, sql_span(&planned_first_step(repeat->kept)->sql));
+}
+
+static void put_keeping_execute(task_t *task) {
+  const script_t *script = &task->submission->script;
+  sql_t *sql = task->query.chunk.sql;
+  holes_t literals = {};
+  pattern_match(&task->repeat->pattern, &script->rules, script->text, sql->pool, &literals);
+  sql_put(sql, span_of(task->repeat->kept->kept_as));
+  VECTOR_EACH (literal, literals) {
+    sql_put(sql, literal == literals.items ? SPAN(" (") : SPAN(", "));
+    sql_put_from(sql, span_slice(script->text, literal->start, literal->end), literal->start,
+                 literal->end);
+  }
+  sql_put(sql, literals.count > 0 ? SPAN(")") : SPAN(""));
+}
+
+/* The Query has not been parsed. It is a recent one with other literals. */
+static void add_repeat(task_t *task) {
+  const planned_t *planned = use_runs_kept(task->use) ? task->repeat->kept : task->repeat->planned;
+  const step_t *step = planned_first_step(planned);
+  handling_t model = {
+      .reply = step->reply,
+      .verb = step->verb,
+      .guards = step->guards,
+      .merge = merge_label(planned, submission_statement(planned->submission), task->started)};
+  if (planned->plan.kind == PLAN_AS_IS) {
+    end_merge(task, &planned->plan, add_statement(task, model));
+    return;
+  }
+  if (task->use == USE_PREPARING)
+    add_keeping_prepare(task, model.merge);
+  pause_jit(task, &planned->plan, model.merge);
+  handling_t *execute = add_own(task, "EXECUTE ", model);
+  task->query.chunk.sql->prefix = pool_copy(task->query.chunk.sql->pool, planned->plan.prefix);
+  put_keeping_execute(task);
+  end_merge(task, &planned->plan, execute);
+}
+
 static bool add_planned(composer_t *composer, const statement_t *statement) {
   task_t *task = composer->task;
   if (statement->kind != STATEMENT_VERSION && !can_plan_now(task))
@@ -306,7 +362,10 @@ static bool add_planned(composer_t *composer, const statement_t *statement) {
   if (runner_is_needed(task))
     return leave_to_runner(task, statement);
   begin_for_later_merge(composer);
-  pause_jit(task, &task->planned->plan, merge_label(task->planned, statement, task->started));
+  merge_label_t merge = merge_label(task->planned, statement, task->started);
+  if (task->use == USE_AFTER_TEST)
+    add_keep_test(task, merge);
+  pause_jit(task, &task->planned->plan, merge);
   end_merge(task, &task->planned->plan, add_only_step(task, statement));
   return true;
 }
@@ -421,6 +480,8 @@ static void compose(void *context) {
     add_refusal(task);
     return;
   }
+  if (task->repeat && task->text == TEXT_UNREAD)
+    add_repeat(task);
   for (; query->next_statement < script->statements.count; query->next_statement++) {
     if (task->is_out_of_memory || !add(composer, &script->statements.items[query->next_statement]))
       return;

@@ -8,6 +8,7 @@
 #define ABORTED_TRANSACTION "25P02"
 #define DUPLICATE_CURSOR "42P03"
 #define DUPLICATE_PREPARED_STATEMENT "42P05"
+#define UNDEFINED_PREPARED_STATEMENT "26000"
 #define SYNTAX_ERROR_AT "syntax error at or near"
 
 static const script_t *script_of(const handling_t *handling) {
@@ -211,11 +212,16 @@ static bool comes_from_function(span_t body) {
   return context.len > 0 && !(span_contains(context, "portal") && span_contains(context, "$"));
 }
 
+static bool has_lost_statement(const handling_t *handling, span_t body) {
+  return handling && handling->merge.is_kept &&
+         span_is(wire_error_field(body, 'C'), UNDEFINED_PREPARED_STATEMENT);
+}
+
 static bool casts_doubt(const session_t *session, span_t body) {
   expected_t kind = expect_head(&session->expected)->kind;
   const handling_t *handling = expect_head(&session->expected)->handling;
   bool is_read = kind == EXPECT_PARSE || (kind == EXPECT_BIND && handling_is_clients(handling));
-  return facts_are_doubted_by(body, !is_read);
+  return facts_are_doubted_by(body, !is_read) || has_lost_statement(handling, body);
 }
 
 bool errors_may_be_cured(const session_t *session, const message_t *message,
@@ -262,6 +268,7 @@ static const sql_error_t *take_stock(session_t *session, span_t body, const hand
       doubt_facts(session, handling);
     return refusal;
   }
+  session->loses_statements |= has_lost_statement(handling, body);
   raised_t found = raised_in(body, handling);
   const sql_error_t *raised = found ? raised_error(found) : nullptr;
   if (handling)

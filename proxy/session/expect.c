@@ -14,6 +14,7 @@ handling_t *handling_new(const handling_t *model) {
   budget_charge(sizeof *handling);
   *handling = *model;
   planned_share(handling->planned);
+  planned_share(handling->kept);
   prepared_share(handling->subject);
   portal_share(handling->limited);
   return handling;
@@ -34,6 +35,7 @@ void handling_free(handling_t *handling, registry_t *registry, bool has_happened
   prepared_release(handling->subject);
   portal_release(handling->limited);
   planned_release(handling->planned);
+  planned_release(handling->kept);
   budget_refund(sizeof *handling);
   free(handling);
 }

@@ -38,10 +38,12 @@ typedef enum {
   EFFECT_BEGINS_BLOCK, /* the proxy's own */
   EFFECT_ENDS_BLOCK,
   EFFECT_ENDS_BLOCK_AND_MERGE,
-  EFFECT_ANSWERS,         /* `answer` is the task's */
-  EFFECT_ANSWERS_LASTING, /* and is remembered too */
-  EFFECT_SHOWS_TIMEOUT,   /* its row is the statement_timeout */
-  EFFECT_SERVES_GROUP,    /* its rows are a group's to read */
+  EFFECT_ANSWERS,          /* `answer` is the task's */
+  EFFECT_ANSWERS_LASTING,  /* and is remembered too */
+  EFFECT_SHOWS_TIMEOUT,    /* its row is the statement_timeout */
+  EFFECT_SERVES_GROUP,     /* its rows are a group's to read */
+  EFFECT_APPROVES_KEEPING, /* it is the keep_test of `kept` */
+  EFFECT_KEEPS,            /* it prepares that */
 } effect_t;
 
 /* Which MERGE a message is for. */
@@ -53,6 +55,7 @@ typedef struct {
   bool counts_on_retry; /* as in its plan */
   bool wants_notice;    /* it has the report hint */
   bool is_upsert;
+  bool is_kept;
   size_t group_size; /* as in its report */
 } merge_label_t;
 
@@ -70,6 +73,7 @@ struct handling {
   const sql_error_t *refusal; /* what the server's error is to be replaced with */
   const sql_error_t *warning; /* for the client, once the statement has run */
 
+  planned_t *kept;
   answer_t *answer;   /* to fill, if it is a question */
   prepared_t *change; /* to settle */
   portal_t *portal_change;

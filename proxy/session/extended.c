@@ -191,7 +191,10 @@ fate_t extended_take_describe(session_t *session, const message_t *message) {
     if (describe_unasked(session, prepared))
       return MESSAGE_DROP;
   }
-  return extended_pass(session, EXPECT_DESCRIBE, &handling);
+  if (portal || name.len > 0 || reader.rest.len > 0)
+    return extended_pass(session, EXPECT_DESCRIBE, &handling);
+  send_describe(session, 'S', name, &handling);
+  return MESSAGE_DROP;
 }
 
 fate_t extended_take_close(session_t *session, const message_t *message) {

@@ -19,7 +19,7 @@ typedef enum {
 
 typedef struct {
   catalog_cache_t answers;
-  recent_t recent;
+  recent_t *recent;
   uint64_t epoch; /* grows whenever they are forgotten, and is never 0 */
   alteration_t alteration;
   /* These hold until the transaction ends or a statement runs that is no MERGE, since any can call

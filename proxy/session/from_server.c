@@ -70,6 +70,8 @@ static void fulfil(session_t *session) {
     session->transaction.owns_block = true;
   else if (effect == EFFECT_ENDS_BLOCK || effect == EFFECT_ENDS_BLOCK_AND_MERGE)
     session->transaction.owns_block = false;
+  else if (effect == EFFECT_KEEPS)
+    handling->kept->keeping = KEEPING_HELD;
   if (handling && handling->digest)
     handling->subject->digest = handling->digest;
   expect_pop(&session->expected, &session->registry, true);
@@ -155,6 +157,8 @@ static void read_hidden_row(session_t *session, span_t row, const handling_t *ha
       answer_add_cell(handling->answer, wire_read_value(&reader));
   } else if (handling->effect == EFFECT_SHOWS_TIMEOUT && session->task) {
     runner_take_timeout(&session->task->runner, wire_read_value(&reader));
+  } else if (handling->effect == EFFECT_APPROVES_KEEPING) {
+    kept_take_approval(session, handling->kept, wire_read_value(&reader));
   } else if (handling->behalf == FOR_CLIENT) {
     report_count_row(&session->reporter, row, handling);
   }
@@ -182,8 +186,10 @@ static void watch_tag(session_t *session, span_t tag) {
   }
   transaction_see_tag(&session->transaction, tag);
   facts_see_tag(&session->facts, &session->server, verb);
-  if (span_is(tag, "DEALLOCATE ALL") || span_is(tag, "DISCARD ALL"))
+  if (span_is(tag, "DEALLOCATE ALL") || span_is(tag, "DISCARD ALL")) {
     registry_drop_named(&session->registry);
+    kept_forget(session);
+  }
 }
 
 static fate_t take_client_tag(session_t *session, span_t tag) {

@@ -5,6 +5,7 @@
  *   query.c         the task for a Query, whose SQL chunk.c puts together
  *   parse.c, bind.c, execute.c   the tasks of the extended protocol
  *   renew.c         prepares a statement again when its facts have changed
+ *   kept.c          has the server keep a MERGE prepared that the client repeats
  *   runner.c        sends the steps of any plan that is more than one statement
  *   from_server.c   the server's messages, matched to what is expected
  *   errors.c, report.c   what the client and the log hear of them
@@ -60,6 +61,7 @@ struct session {
   uint64_t key_digest; /* of the server's BackendKeyData */
   bool says_update;    /* in place of the tag MERGE */
   bool has_long_row_descriptions;
+  bool loses_statements; /* one that the server was to keep has gone */
 
   stream_t from_client, from_server;
   intake_t intake;

@@ -1,14 +1,13 @@
 /* The client's Parse of a MERGE, or of SQL that prepares, executes or deallocates one. */
 #include "proxy/session/extended.h"
 
-/* Not once it has asked a question, nor off the loop, where the facts may be forgotten meanwhile.
- */
-static bool take_recent_plan(const session_t *session, task_t *task) {
-  if (task->planned || task->phase == TASK_OFF_LOOP)
+static bool take_recent_plan(session_t *session, task_t *task) {
+  if (!think_of_repeat(session, task, task_is_retry_sure(task)))
     return false;
-  task->planned = recent_plan(&session->facts.recent, task->submission, task_is_retry_sure(task));
-  task->subject = task->planned ? submission_statement(task->submission) : task->subject;
-  return task->planned != nullptr;
+  const repeat_t *repeat = task->repeat;
+  task->planned = planned_share(use_runs_kept(task->use) ? repeat->kept : repeat->planned);
+  task->subject = submission_statement(task->submission);
+  return true;
 }
 
 static void think(session_t *session, task_t *task) {
@@ -36,6 +35,21 @@ static handling_t handling_of(const task_t *task) {
   return handling;
 }
 
+/* The placeholder ends the last unnamed statement, and fails wherever any Parse would. */
+static void send_kept(session_t *session, const task_t *task, handling_t handling) {
+  span_t name = span_of(task->planned->kept_as);
+  send_parse(session, SPAN(""), SPAN(PLACEHOLDER_SQL), (span_t){}, &handling);
+  if (task->use != USE_PREPARING)
+    return;
+  handling.behalf = FOR_PROXY;
+  handling.change = nullptr;
+  send_close(session, 'S', name, &handling);
+  handling.effect = EFFECT_KEEPS;
+  handling.kept = task->planned;
+  send_parse(session, name, sql_span(handling.sql), task->submission->fields.parameter_types,
+             &handling);
+}
+
 static void send_statement_as_planned(session_t *session, task_t *task) {
   const sql_fields_t *fields = &task->submission->fields;
   /* Behind a pooler, this may be the very server connection that a failed try has left it on. */
@@ -50,12 +64,20 @@ static void send_statement_as_planned(session_t *session, task_t *task) {
     session_fail_for_memory(session);
   if (task->planned)
     task_note_plan(session, task);
-  if (task->planned && fields->name.len == 0 && task->view.epoch == session->facts.epoch)
+  if (task->planned && fields->name.len == 0 && !task->is_repeat &&
+      task->view.epoch == session->facts.epoch)
     recent_add(&session->facts.recent, task->planned, task_is_retry_sure(task));
   if (submission_statement(task->submission)->kind == STATEMENT_ROUTINE)
     facts_expect_alteration(&session->facts);
-  send_parse(session, fields->name, handling.sql ? sql_span(handling.sql) : fields->text,
-             fields->parameter_types, &handling);
+  if (use_runs_kept(task->use))
+    send_kept(session, task, handling);
+  else
+    send_parse(session, fields->name, handling.sql ? sql_span(handling.sql) : fields->text,
+               fields->parameter_types, &handling);
+  if (task->use == USE_AFTER_TEST)
+    send_sql(session, task->repeat->kept->plan.keep_test,
+             QUIETLY(.effect = EFFECT_APPROVES_KEEPING, .merge = handling.merge,
+                     .planned = handling.planned, .kept = task->repeat->kept));
   if (fields->name.len > 0 && is_rewritten(task) && !session->failure)
     renew_learn_types(session, fields->name, handling.change);
 }

@@ -29,9 +29,19 @@ static void look_for_suspect(task_t *task) {
     query->suspect = script_find_suspect(&task->submission->script);
 }
 
+/* Returns true if the text need not be parsed. In a pipeline it is, since only a MERGE with the
+ * very same plan can follow it down the line: see retry.h. */
+static bool repeats_recent(session_t *session, task_t *task) {
+  return task->text == TEXT_UNREAD && task->unseen == 0 && task->view.is_settled &&
+         task->tries != TRIES_LIKELY_MORE && !task->query.joins_batch &&
+         transaction_block(&task->view.transaction) != BLOCK_OWN &&
+         think_of_repeat(session, task, task->tries == TRIES_SURELY_MORE) &&
+         (use_runs_kept(task->use) || task->repeat->planned->plan.kind == PLAN_AS_IS);
+}
+
 static void think(session_t *session, task_t *task) {
   query_state_t *query = &task->query;
-  if (!think_parse(session, task) && !task->refusal)
+  if (!repeats_recent(session, task) && !think_parse(session, task) && !task->refusal)
     return;
   bool is_unchecked = query->progress == QUERY_UNCHECKED;
   if (is_unchecked && must_settle_first(task)) {
@@ -162,6 +172,12 @@ static bool is_lone_merge(const task_t *task) {
          !statement_prepares_merge(submission_statement(submission));
 }
 
+static void note_lone_merge(session_t *session, const task_t *task) {
+  retry_note_plan(session, task->planned);
+  if (!task->is_repeat && task->view.is_settled && task->view.epoch == session->facts.epoch)
+    recent_add(&session->facts.recent, task->planned, task_is_retry_sure(task));
+}
+
 static void expect_results(session_t *session, chunk_t *chunk, bool is_unchanged) {
   for (handling_t *handling; (handling = chunk->first); chunk->first = handling->next) {
     handling->sql = is_unchanged ? nullptr : handling->sql;
@@ -192,13 +208,15 @@ static void send_chunk(session_t *session, task_t *task) {
   bool is_last = query->move == QUERY_SEND_REST && !query->has_owned_block;
   bool is_unchanged =
       is_last && query->progress != QUERY_UNDER_WAY && !(chunk->holds & HOLDS_CHANGED_TEXT);
+  if (task->use == USE_PREPARING)
+    send_close(session, 'S', span_of(task->repeat->kept->kept_as), QUIETLY());
   send_query(session, is_unchanged ? task->submission->script.text : sql_span(chunk->sql));
   expect_results(session, chunk, is_unchanged);
   send_expect(session, EXPECT_QUERY_END,
               &(handling_t){.behalf = is_last ? FOR_CLIENT : FOR_PROXY,
                             .change = client_disown(session, SPAN(""))});
   if (is_last && is_lone_merge(task))
-    retry_note_plan(session, task->planned);
+    note_lone_merge(session, task);
   if (task->view.is_settled)
     session->transaction.next_block = query->block;
   note_effect_on_facts(session, task);

@@ -1,28 +1,35 @@
-/* Many drivers parse the same unnamed statement for each execution. The plans of the last few are
- * kept for as long as the facts behind them, so that the text is not parsed and planned again. */
+/* Many drivers send the same MERGE afresh for each execution: as an unnamed statement, or as a
+ * Query with other literals. The last few are remembered for as long as the facts behind them, so
+ * that they are not parsed and planned again. */
 #ifndef PROXY_SESSION_RECENT_H
 #define PROXY_SESSION_RECENT_H
 
+#include "parser/pattern.h"
 #include "proxy/session/submission.h"
 
-enum { MOST_RECENT = 4 };
+enum { MOST_RECENT = 8 };
 
-/* Zeroed, it is empty. */
 typedef struct {
-  struct {
-    planned_t *planned;
-    bool could_retry; /* as in its request */
-  } plans[MOST_RECENT];
-  size_t next; /* to be replaced */
-} recent_t;
+  planned_t *planned; /* as it was first sent */
+  bool could_retry;   /* as in the request for that plan */
+  pattern_t pattern;  /* of a Query */
+  unsigned place;     /* below MOST_RECENT; no other entry has it */
+  unsigned uses;
+  planned_t *kept; /* see kept.h; may be NULL */
+} repeat_t;
 
-/* Keeps the plan of an unnamed Parse, unless it is unfit to be used again. */
-void recent_add(recent_t *recent, planned_t *planned, bool could_retry);
-void recent_forget(recent_t *recent);
+/* NULL is an empty list. */
+typedef struct recent recent_t;
 
-/* These return NULL or a new reference. The submission has been parsed. */
+/* Takes the plan of an unnamed Parse, or of a Query that is one MERGE, unless it is unfit to be
+ * used again or memory is short. */
+void recent_add(recent_t **recent, planned_t *planned, bool could_retry);
+void recent_forget(recent_t **recent);
+
+/* Returns NULL, or a new reference to a submission that has been parsed. */
 submission_t *recent_submission(const recent_t *recent, const message_t *parse,
                                 lexical_rules_t rules);
-planned_t *recent_plan(const recent_t *recent, const submission_t *submission, bool can_retry);
+/* Returns NULL, or an entry that lasts until the list is next changed. */
+repeat_t *recent_find(recent_t *recent, const submission_t *submission, bool can_retry);
 
 #endif

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "proxy/session/internal.h"
+#include "proxy/session/kept.h"
 
 #define NUL SPAN("\0")
 #define NO_ITEMS SPAN("\0\0")
@@ -102,7 +103,7 @@ void send_close(session_t *session, char what, span_t name, const handling_t *ha
 }
 
 void send_describe(session_t *session, char what, span_t name, const handling_t *handling) {
-  SEND_TO_SERVER(session, 'D', {&what, 1}, name, NUL);
+  SEND_TO_SERVER(session, 'D', {&what, 1}, what == 'S' ? kept_name_for(session, name) : name, NUL);
   send_expect(session, EXPECT_DESCRIBE, handling);
 }
 

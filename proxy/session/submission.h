@@ -39,6 +39,9 @@ typedef struct {
   script_t script; /* parsed later */
 } submission_t;
 
+/* How far a plan has come that the server is to keep: see kept.h. */
+typedef enum { KEEPING_UNAPPROVED, KEEPING_APPROVED, KEEPING_SENT, KEEPING_HELD } keeping_t;
+
 typedef struct {
   size_t references;
   weight_t weight;
@@ -47,6 +50,10 @@ typedef struct {
   span_t
       executed; /* if it is for an EXECUTE: the statement's name, which EXECUTED_STEP stands for */
   bool has_failed; /* in a way that casts doubt on its facts */
+
+  char kept_as[16]; /* empty unless the server is to keep it */
+  keeping_t keeping;
+  uint64_t kept_in_batch; /* in which it was last sent */
 } planned_t;
 
 /* These return NULL if memory is short, or the message is large and the budget spent. Each adds its

@@ -78,7 +78,7 @@ static submission_t *submit_start_of(session_t *session, message_t message) {
 
 void task_start_for_sql(session_t *session, const message_t *message, bool may_merge) {
   lexical_rules_t rules = dialect_lexical_rules(&session->server);
-  submission_t *submission = recent_submission(&session->facts.recent, message, rules);
+  submission_t *submission = recent_submission(session->facts.recent, message, rules);
   bool is_parsed = submission != nullptr;
   if (!submission && !message->lacks_room)
     submission = submission_new(message, rules, &session->weight);
@@ -165,6 +165,10 @@ static void act(session_t *session, task_t *task) {
     task_fail_with(session, task, &task_no_memory);
   else
     task->kind->act(session, task);
+  if (session->task) {
+    session->task->repeat = nullptr;
+    session->task->use = USE_AS_USUAL;
+  }
 }
 
 static void send_ready(session_t *session) {
@@ -268,7 +272,8 @@ merge_label_t merge_label(const planned_t *planned, const statement_t *statement
                          .started = started,
                          .counts_on_retry = plan->counts_on_retry,
                          .wants_notice = statement->hints.report,
-                         .is_upsert = plan->is_upsert};
+                         .is_upsert = plan->is_upsert,
+                         .is_kept = planned->kept_as[0] != '\0'};
 }
 
 merge_label_t task_label(const task_t *task) {

@@ -8,6 +8,7 @@
 #define PROXY_SESSION_TASK_H
 
 #include "proxy/session/internal.h"
+#include "proxy/session/kept.h"
 
 #define QUERY_CANCELED "57014"
 
@@ -139,6 +140,10 @@ struct task {
   const statement_t *subject; /* of that plan */
   const sql_error_t *refusal; /* static, or owned by `planned` */
 
+  repeat_t *repeat; /* NULL unless it repeats a recent one; gone once the task has acted */
+  use_t use;
+  bool is_repeat;
+
   runner_t runner;
   query_state_t query;
   group_t *group; /* NULL unless it runs one */
@@ -187,6 +192,8 @@ bool think_plan_to_prepare(const session_t *session, task_t *task, const prepare
 bool think_plan_execute(const session_t *session, task_t *task, const prepared_t *callee,
                         const statement_t *execute);
 void think_refuse(task_t *task, const sql_error_t *refusal);
+/* Looks for the submission among the recent, and if it is there sets task->repeat and task->use. */
+bool think_of_repeat(session_t *session, task_t *task, bool can_retry);
 
 static inline bool task_is_retry_sure(const task_t *task) {
   return task->tries == TRIES_SURELY_MORE && task->submission->script.statements.count == 1;

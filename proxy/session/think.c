@@ -18,6 +18,15 @@ void think_refuse(task_t *task, const sql_error_t *refusal) {
     task->refusal = refusal;
 }
 
+/* Not off the loop, where the facts may be forgotten meanwhile. */
+bool think_of_repeat(session_t *session, task_t *task, bool can_retry) {
+  if (task->phase != TASK_OFF_LOOP && !task->planned)
+    task->repeat = recent_find(session->facts.recent, task->submission, can_retry);
+  task->use = task->repeat ? kept_choose(session, task->repeat) : USE_AS_USUAL;
+  task->is_repeat |= task->repeat != nullptr;
+  return task->repeat != nullptr;
+}
+
 static bool is_ours(const session_t *session, const script_t *script) {
   VECTOR_EACH (statement, script->statements)
     if (statement_is_planned(statement) ||

@@ -49,7 +49,7 @@ ALTERATIONS = frozenset(alterations.KINDS)
 GROUPS = {"alterations": ALTERATIONS}
 # A column of the source that fails for rows that need not use it.
 FAILING = frozenset({"failing_sources"})
-ALL = POSTGRES | FAILING | ALTERATIONS | {"writer", "greenplum_layouts"}
+ALL = POSTGRES | FAILING | ALTERATIONS | {"writer", "repetition", "greenplum_layouts"}
 
 PROFILES = {"postgres": POSTGRES, "warehouse": WAREHOUSE, "redshift": REDSHIFT}
 

@@ -209,15 +209,28 @@ class Subject:
         """Returns the target's rows after it."""
         return self._read("ROLLBACK")
 
+    def warm_up(self, merge, executions):
+        """Runs it until the server keeps it prepared, and has given up planning it each time."""
+        for _ in range(12 * ("repetition" in merge.features and merge.protocol != "prepared")):
+            run(self.client, *filter(None, [merge.begin]))
+            has_failed = next(executions).sqlstate
+            if merge.begin:
+                run(self.client, "ROLLBACK")
+            elif not has_failed:
+                self.restore_target()
+
     def _lead_up(self, merge, executions, fails_first):
         """Has the proxy learn about the tables, alters them, and opens any transaction block."""
         if merge.alters:
             if merge.alters == "undo":
                 self._alter(True)
+            self.warm_up(merge, executions)
             next(executions)
             if merge.alters == "undo":
                 self._alter(False)
             self.restore_target()
+        else:
+            self.warm_up(merge, executions)
         if merge.alters == "make" and not merge.alters_late:
             self._alter(True)
         if merge.begin:
@@ -270,6 +283,9 @@ class Judge(Subject):
     def enter(self, world):
         super().enter(world)
         self._resting_rows = self._read()
+
+    def warm_up(self, merge, executions):
+        pass
 
     def roll_back(self, merge):
         if merge.alters or merge.writer:

@@ -5,6 +5,7 @@
 #include "rewrite/plans/postgres/facts.h"
 #include "rewrite/plans/postgres/inline.h"
 #include "rewrite/plans/postgres/jit.h"
+#include "rewrite/plans/postgres/keeping.h"
 #include "rewrite/plans/postgres/late.h"
 #include "rewrite/plans/postgres/located.h"
 #include "rewrite/plans/postgres/returning.h"
@@ -284,6 +285,8 @@ void postgres_plan(planner_t *planners, size_t count) {
     tests[i] = build(&shapes[i]);
 
   const shape_t *last = &shapes[count - 1];
+  if (planners->request->is_to_be_kept && planners->statement->outline->wrapper == WRAPPER_NONE)
+    keeping_prepare(last->planner);
   code_t is_outdated = catalog_is_outdated(planners->catalog);
   tests[count - 1] = SQL_ALL(w, sql_raise_if(w, is_outdated, RAISED_STALE_FACTS), tests[count - 1]);
 

@@ -1,0 +1,201 @@
+"""The server keeps a repeated MERGE prepared, and the client must not be able to tell."""
+import pytest
+
+from support.pgbouncer import PgBouncer
+from support.pgwire import (SYNC, Client, ServerError, bind, close_statement, describe_statement,
+                            execute, parse, query, run)
+
+OFTEN = 14
+TABLES = """CREATE SCHEMA first; CREATE TABLE t (k int PRIMARY KEY, v text);
+            CREATE TYPE mood AS ENUM ('fine', 'sad')"""
+KEPT = "SELECT count(*) FROM pg_prepared_statements"
+
+
+def upsert(values, new="s.v"):
+    return (f"MERGE INTO t USING (VALUES ({values})) s (k, v) ON t.k = s.k "
+            f"WHEN MATCHED THEN UPDATE SET v = {new} "
+            f"WHEN NOT MATCHED THEN INSERT (k, v) VALUES (s.k, {new})")
+
+
+UNNAMED = upsert("$1::int, $2")
+WAYS = {"simple": lambda k, new="s.v": [query(upsert(f"{k}, 'value {k}'", new))],
+        "unnamed": lambda k, new="s.v": [*run(upsert("$1::int, $2", new), k, f"value {k}"), SYNC]}
+by_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+
+
+def outcome(client, messages):
+    client.send(*messages)
+    try:
+        return client.result()
+    except ServerError as error:
+        return error.sqlstate, error.fields.get("P")
+
+
+def repeat(client, way, *arguments):
+    for k in range(OFTEN):
+        assert outcome(client, way(k, *arguments)).tags == ["MERGE 1"]
+
+
+@pytest.fixture
+def client(database, proxy):
+    database.sql(TABLES)
+    with Client(proxy, options="-c search_path=first,public") as client:
+        yield client
+
+
+@pytest.fixture
+def as_native(client, judge):
+    """as_native(talk): talk(client, database) must give the same here as on the judge."""
+    judge.sql(TABLES)
+
+    def compare(talk, database):
+        with Client(judge, options="-c search_path=first,public") as native:
+            assert talk(client, database) == talk(native, judge)
+    return compare
+
+
+@by_way
+@pytest.mark.parametrize("begin", ["SELECT", "BEGIN"])
+def test_is_kept_and_takes_each_runs_values(client, way, begin):
+    client.sql(begin)
+    repeat(client, way)
+    assert int(client.value("SELECT max(generic_plans + custom_plans) "
+                            "FROM pg_prepared_statements")) > OFTEN / 2
+    assert client.sql("SELECT k, v FROM t ORDER BY k").rows == [
+        (str(k), f"value {k}") for k in range(OFTEN)]
+
+
+@by_way
+def test_is_prepared_afresh_now_and_then(client, way):
+    for _ in range(40):
+        repeat(client, way)
+    assert int(client.value("SELECT generic_plans FROM pg_prepared_statements")) < 100
+
+
+@pytest.mark.parametrize("usual, odd", [
+    ("1", ["-1", " -7", "2147483647", "2147483648", "-2147483648", "-2147483649", "1.50", "1e3",
+           "NULL", "'x'", "1 + 1", "007", "99999999999999999999", "1--\n", "1.", "true"]),
+    ("1.5", ["2.50", "-0.0", "3", "1.5e2", "NULL", "1.5.5"]),
+    ("'a'", ["'it''s'", " E'a\\'b\\\\'", "NULL", "''", "'a'\n'b'", "$$a$$", "1", "'é'", "'a",
+             "'a'), (2, 'b'", "E'\\xff'", "U&'\\0061'", "'a' || 'b'"]),
+    ("'2020-01-01'::date", ["'2020-02-30'::date", "NULL::date", "'epoch'::date", "1::date"]),
+    ("CAST('abc' AS varchar(2))", ["CAST('defg' AS varchar(2))", "CAST(NULL AS varchar(2))"]),
+    ("'1'::interval day", ["'2'::interval day"]),
+    ("5::text", ["-5::text", "NULL::text", "6::text"]),
+    ("true", ["FALSE", "NULL", "truest"]),
+])
+def test_a_literal_means_what_it_would(as_native, database, usual, odd):
+    def talk(client, _):
+        def merge(value):
+            return outcome(client, [query(upsert(f"1, {value}", "concat(pg_typeof(s.v), s.v)"))])
+
+        seen = []
+        for value in odd:
+            seen += [merge(usual) for _ in range(OFTEN)]
+            seen += [merge(value), client.sql("TABLE t")]
+        return seen
+    as_native(talk, database)
+
+
+@by_way
+@pytest.mark.parametrize("new", ["'now'::timestamp::text", "'2020-01-01'::timestamptz::text",
+                                 "'fine'::mood", "(SELECT 'sad')", "s.v::first.short",
+                                 "first.twice(s.v)", "(t.k / 1 > 0 AND s.k > 0)::text"])
+def test_what_could_come_to_mean_something_else_is_not_kept(database, client, way, new):
+    database.sql("CREATE DOMAIN first.short AS text;"
+                 "CREATE FUNCTION first.twice(text) RETURNS text LANGUAGE sql AS 'SELECT $1 || $1'")
+    repeat(client, way, new.replace("t.k", "s.k"))
+    assert client.value(KEPT) == "0"
+
+
+def test_a_parameter_takes_its_columns_new_type(database, client):
+    merge = upsert("$1::int, 0", "$2")
+    database.sql("ALTER TABLE t ALTER v TYPE date USING NULL")
+    repeat(client, lambda k: [*run(merge, k, "2020-01-01"), SYNC])
+    database.sql("ALTER TABLE t ALTER v TYPE timestamp")
+    outcome(client, [*run(merge, 1, "2020-01-01 12:00"), SYNC])
+    assert client.value("SELECT v FROM t WHERE k = 1") == "2020-01-01 12:00:00"
+
+
+@by_way
+@pytest.mark.parametrize("change", [
+    "CREATE TABLE first.t (k int, v text)",
+    "CREATE FUNCTION lower(varchar) RETURNS text LANGUAGE sql AS $$SELECT 'mine'$$",
+    "ALTER TABLE t RENAME TO old; CREATE TABLE t (k int, v text)",
+    "ALTER TABLE t DROP v",
+    "ALTER TABLE t ALTER v TYPE varchar(2) USING ''",
+    "DROP TABLE t",
+])
+def test_another_connection_changes_what_it_means(as_native, database, way, change):
+    def talk(client, database):
+        repeat(client, way, "lower(s.v::varchar)")
+        database.sql(change)
+        return outcome(client, way(99, "lower(s.v::varchar)")), outcome(client, [query("TABLE t")])
+    as_native(talk, database)
+
+
+@by_way
+@pytest.mark.parametrize("begin, loss", [
+    ("SELECT", "DISCARD ALL"), ("BEGIN", "DEALLOCATE ALL"), ("BEGIN", "SELECT; DEALLOCATE ALL"),
+    ("SELECT", "SELECT forget()")])
+def test_the_client_deallocates_everything(database, client, way, begin, loss):
+    database.sql("CREATE FUNCTION forget() RETURNS void LANGUAGE plpgsql "
+                 "AS $$BEGIN DEALLOCATE ALL; END$$")
+    client.sql(begin)
+    repeat(client, way)
+    client.sql(loss)
+    repeat(client, way)
+
+
+@pytest.mark.parametrize("turns", [
+    [[bind(20, "again"), execute(), bind(21, "again"), execute(), SYNC]],
+    [[describe_statement(), SYNC], [bind(20, "again"), execute(), SYNC]],
+    [[close_statement(), SYNC], [bind(20, "closed"), execute(), SYNC]],
+    [[query("SELECT 1")], [bind(20, "replaced"), execute(), SYNC]],
+    [[bind(20), execute(), SYNC]],
+    [[bind("x", "bad"), execute(), SYNC]],
+    [[parse("DEALLOCATE ALL", "d"), SYNC], [*run(UNNAMED, 1, "x"), SYNC],
+     [bind(statement="d"), execute(), SYNC], [bind(20, "outlives"), execute(), SYNC]],
+    [[query("BEGIN; SELECT 1 / 0")], [parse(UNNAMED), SYNC], [query("ROLLBACK")]],
+], ids=["bound again", "described", "closed", "replaced", "too few values", "bad value",
+        "outlives DEALLOCATE", "failed transaction"])
+def test_it_is_still_the_unnamed_statement(as_native, database, turns):
+    def talk(client, _):
+        repeat(client, WAYS["unnamed"])
+        replies = [reply for turn in turns for reply in client.exchange(turn, "Z")]
+        return ([reply.fields()["C"] if reply.kind == "E" else reply for reply in replies],
+                client.sql("TABLE t ORDER BY k"))
+    as_native(talk, database)
+
+
+@pytest.mark.parametrize("failing", range(3, 8))
+def test_a_failure_in_a_pipeline_skips_its_preparation(as_native, database, failing):
+    def talk(client, _):
+        seen = []
+        for _ in range(3):
+            batches = [[*run("SELECT 1 / $1::int", int(k != failing)), *run(UNNAMED, k, "x"), SYNC]
+                       for k in range(OFTEN)]
+            client.send(query("BEGIN"), *(message for batch in batches for message in batch))
+            seen += [outcome(client, []) for _ in range(OFTEN + 1)]
+            seen += [client.sql("ROLLBACK"), client.sql("BEGIN")]
+            repeat(client, WAYS["unnamed"])
+            client.sql("COMMIT")
+        return seen
+    as_native(talk, database)
+
+
+@by_way
+def test_more_statements_than_are_kept(client, way):
+    for _ in range(2):
+        for number in range(12):
+            repeat(client, way, f"s.v || {number}")
+            assert client.value("SELECT v FROM t WHERE k = 1") == f"value 1{number}"
+    assert client.value(KEPT) == "8"
+
+
+@by_way
+def test_nothing_is_kept_behind_a_pooler(database, start_proxy, way):
+    database.sql(TABLES)
+    with PgBouncer(database, "transaction", 1) as pooler, Client(start_proxy(pooler)) as client:
+        repeat(client, way)
+        assert client.value(KEPT) == "0"
