@@ -97,8 +97,8 @@ static fate_t take_sql(session_t *session, const message_t *message) {
     span_t word = first_word(&rules, text);
     bool ends_own_block = message->type == 'Q' && session->transaction.next_block == BLOCK_OWN;
     transaction_see_sql(&session->transaction, &rules, message->type, fields.name, word, text);
-    if (session->facts.recent && span_is_nocase(word, "deallocate"))
-      kept_forget(session);
+    if (session->kept_places)
+      kept_see_sql(session, word, text);
     bool may_merge =
         (has_letters && (text.len > LARGE_TEXT || routine_or_merge_is_in(&rules, text))) ||
         may_execute_merge(session, text);

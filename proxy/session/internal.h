@@ -61,6 +61,7 @@ struct session {
   uint64_t key_digest; /* of the server's BackendKeyData */
   bool says_update;    /* in place of the tag MERGE */
   bool has_long_row_descriptions;
+  uint8_t kept_places;   /* a bit for each place in which the server may keep a statement */
   bool loses_statements; /* one that the server was to keep has gone */
 
   stream_t from_client, from_server;

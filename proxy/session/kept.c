@@ -69,6 +69,10 @@ static bool make_plan(const session_t *session, planned_t *planned, bool can_ret
   return is_made && plan->questions.count == 0 && plan->is_reusable && plan->keep_test.len > 0;
 }
 
+static void name_place(char name[static KEPT_NAME_SIZE], unsigned place) {
+  (void)snprintf(name, KEPT_NAME_SIZE, GENERATED_PREFIX "kept_%u", place % MOST_RECENT);
+}
+
 /* Returns NULL if it cannot be kept. */
 static planned_t *plan_to_keep(session_t *session, const repeat_t *repeat) {
   submission_t *submission = repeat->pattern.model
@@ -80,12 +84,13 @@ static planned_t *plan_to_keep(session_t *session, const repeat_t *repeat) {
     planned_release(planned);
     return nullptr;
   }
-  (void)snprintf(planned->kept_as, sizeof planned->kept_as, GENERATED_PREFIX "kept_%u",
-                 repeat->place);
+  name_place(planned->kept_as, repeat->place);
   return planned;
 }
 
-static use_t prepare(const session_t *session, repeat_t *repeat) {
+static use_t prepare(session_t *session, repeat_t *repeat) {
+  static_assert(MOST_RECENT <= UINT8_WIDTH);
+  session->kept_places |= 1U << repeat->place;
   repeat->kept->keeping = KEEPING_SENT;
   repeat->kept->kept_in_batch = session->batch.number;
   repeat->uses = 0;
@@ -132,4 +137,22 @@ void kept_forget(session_t *session) {
   if (unnamed)
     unnamed->planned->has_failed = true;
   recent_forget(&session->facts.recent);
+}
+
+/* A client that lists its prepared statements expects only its own. */
+void kept_see_sql(session_t *session, span_t word, span_t text) {
+  if (span_is_nocase(word, "deallocate"))
+    kept_forget(session);
+  if (!skim_has_letters(text, SPAN("prepared")) || !skim_has_letters(text, SPAN("statements")))
+    return;
+  batch_state_t state = session->batch.state;
+  for (unsigned place = 0; place < MOST_RECENT; place++) {
+    char name[KEPT_NAME_SIZE];
+    name_place(name, place);
+    if (session->kept_places >> place & 1)
+      send_close(session, 'S', span_of(name), QUIETLY());
+  }
+  session->batch.state = state; /* A Close is no part of any transaction. */
+  session->kept_places = 0;
+  kept_forget(session);
 }

@@ -39,6 +39,9 @@ void kept_take_approval(const session_t *session, planned_t *kept, span_t pid);
 /* The name under which the server holds what the client calls `name`. */
 span_t kept_name_for(const session_t *session, span_t name);
 
+/* A Query or a Parse is about to be sent, whose first word is `word`. */
+void kept_see_sql(session_t *session, span_t word, span_t text);
+
 /* The client may have deallocated them all. */
 void kept_forget(session_t *session);
 

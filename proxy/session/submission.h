@@ -39,6 +39,8 @@ typedef struct {
   script_t script; /* parsed later */
 } submission_t;
 
+enum { KEPT_NAME_SIZE = 16 };
+
 /* How far a plan has come that the server is to keep: see kept.h. */
 typedef enum { KEEPING_UNAPPROVED, KEEPING_APPROVED, KEEPING_SENT, KEEPING_HELD } keeping_t;
 
@@ -51,7 +53,7 @@ typedef struct {
       executed; /* if it is for an EXECUTE: the statement's name, which EXECUTED_STEP stands for */
   bool has_failed; /* in a way that casts doubt on its facts */
 
-  char kept_as[16]; /* empty unless the server is to keep it */
+  char kept_as[KEPT_NAME_SIZE]; /* empty unless the server is to keep it */
   keeping_t keeping;
   uint64_t kept_in_batch; /* in which it was last sent */
 } planned_t;

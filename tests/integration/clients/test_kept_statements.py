@@ -7,8 +7,9 @@ from support.pgwire import (SYNC, Client, ServerError, bind, close_statement, de
 
 OFTEN = 14
 TABLES = """CREATE SCHEMA first; CREATE TABLE t (k int PRIMARY KEY, v text);
-            CREATE TYPE mood AS ENUM ('fine', 'sad')"""
-KEPT = "SELECT count(*) FROM pg_prepared_statements"
+            CREATE TYPE mood AS ENUM ('fine', 'sad');
+            CREATE VIEW kept AS TABLE pg_prepared_statements"""
+KEPT = "SELECT count(*) FROM kept"
 
 
 def upsert(values, new="s.v"):
@@ -59,17 +60,25 @@ def as_native(client, judge):
 def test_is_kept_and_takes_each_runs_values(client, way, begin):
     client.sql(begin)
     repeat(client, way)
-    assert int(client.value("SELECT max(generic_plans + custom_plans) "
-                            "FROM pg_prepared_statements")) > OFTEN / 2
+    assert int(client.value("SELECT generic_plans + custom_plans FROM kept")) > OFTEN / 2
     assert client.sql("SELECT k, v FROM t ORDER BY k").rows == [
         (str(k), f"value {k}") for k in range(OFTEN)]
+
+
+@by_way
+@pytest.mark.parametrize("extended", [False, True])
+def test_is_not_listed_among_the_clients(client, way, extended):
+    repeat(client, way)
+    assert client.sql("TABLE pg_prepared_statements", extended).rows == []
+    repeat(client, way)
+    assert client.value(KEPT) == "1"
 
 
 @by_way
 def test_is_prepared_afresh_now_and_then(client, way):
     for _ in range(40):
         repeat(client, way)
-    assert int(client.value("SELECT generic_plans FROM pg_prepared_statements")) < 100
+    assert int(client.value("SELECT generic_plans FROM kept")) < 100
 
 
 @pytest.mark.parametrize("usual, odd", [
