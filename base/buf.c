@@ -9,44 +9,50 @@
 
 enum { FIRST_CAPACITY = 256 };
 
+/* NULL if it has no memory. */
+static buf_extent_t *extent_of(const buf_t *buf) {
+  return buf->memory ? (buf_extent_t *)buf->memory - 1 : nullptr;
+}
+
 static bool resize(buf_t *buf, size_t capacity, bool may_be_refused) {
-  size_t added = capacity - buf->capacity;
+  buf_extent_t old = buf_extent(buf);
+  size_t added = capacity - old.capacity;
   if (!may_be_refused)
     budget_charge(added);
   else if (!budget_try_charge(added))
     return false;
-  char *memory = realloc(buf->memory, capacity);
-  if (!memory) {
+  buf_extent_t *extent = realloc(extent_of(buf), sizeof *extent + capacity);
+  if (!extent) {
     budget_refund(added);
     return false;
   }
-  buf->memory = memory;
-  buf->capacity = capacity;
+  *extent = (buf_extent_t){old.start, old.end, capacity};
+  buf->memory = (char *)(extent + 1);
   return true;
 }
 
 static bool make_room(buf_t *buf, size_t count, bool may_be_refused) {
-  if (buf->capacity - buf->end >= count)
+  buf_extent_t old = buf_extent(buf);
+  if (old.capacity - old.end >= count)
     return true;
 
   /* Sliding only when half is consumed keeps a long-lived queue linear in time. */
   size_t len = buf_len(buf);
-  if (buf->start > 0 && buf->start >= len) {
-    memmove(buf->memory, buf->memory + buf->start, len);
-    buf->start = 0;
-    buf->end = len;
+  if (old.start > 0 && old.start >= len) {
+    memmove(buf->memory, buf->memory + old.start, len);
+    *extent_of(buf) = (buf_extent_t){0, len, old.capacity};
   }
-  size_t needed = buf->end + count;
-  if (needed <= buf->capacity)
+  size_t needed = buf_extent(buf).end + count;
+  if (needed <= old.capacity)
     return true;
-  size_t capacity = buf->capacity ? 2 * buf->capacity : FIRST_CAPACITY;
+  size_t capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
   return resize(buf, capacity < needed ? needed : capacity, may_be_refused);
 }
 
 /* Returns room for `count` more bytes, or NULL. */
 static char *reserve(buf_t *buf, size_t count) {
   buf->failed = buf->failed || !make_room(buf, count, false);
-  return buf->failed ? nullptr : buf->memory + buf->end;
+  return buf->failed ? nullptr : buf->memory + buf_extent(buf).end;
 }
 
 bool buf_try_reserve(buf_t *buf, size_t count) {
@@ -58,7 +64,7 @@ void buf_append(buf_t *buf, span_t bytes) {
   if (!room)
     return;
   memcpy(room, bytes.base, bytes.len);
-  buf->end += bytes.len;
+  extent_of(buf)->end += bytes.len;
 }
 
 void buf_append_byte(buf_t *buf, char byte) {
@@ -75,26 +81,33 @@ void buf_printf(buf_t *buf, const char *format, ...) {
   if (!room)
     return;
   va_start(args, format);
-  buf->end += (size_t)vsnprintf(room, (size_t)len + 1, format, args);
+  extent_of(buf)->end += (size_t)vsnprintf(room, (size_t)len + 1, format, args);
   va_end(args);
 }
 
 void buf_consume(buf_t *buf, size_t count) {
   assert(count <= buf_len(buf));
-  buf->start += count;
-  if (buf->start == buf->end && !buf->failed)
+  if (buf->memory)
+    extent_of(buf)->start += count;
+  if (buf_len(buf) == 0 && !buf->failed)
     buf_free(buf);
 }
 
+void buf_truncate(buf_t *buf, size_t len) {
+  assert(len <= buf_len(buf));
+  if (buf->memory)
+    extent_of(buf)->end = extent_of(buf)->start + len;
+}
+
 void buf_free(buf_t *buf) {
-  if (buf->capacity > 0)
-    budget_refund(buf->capacity);
-  free(buf->memory);
+  if (buf->memory)
+    budget_refund(buf_extent(buf).capacity);
+  free(extent_of(buf));
   *buf = (buf_t){};
 }
 
 void buf_wipe(buf_t *buf) {
   if (buf->memory)
-    explicit_bzero(buf->memory, buf->capacity);
+    explicit_bzero(buf->memory, buf_extent(buf).capacity);
   buf_free(buf);
 }

@@ -10,19 +10,28 @@
 
 #include "base/span.h"
 
+/* Each connection has a dozen, nearly always empty. So the offsets stand before the memory. */
 typedef struct {
   char *memory;
-  size_t start, end, capacity;
   bool failed;
 } buf_t;
 
+typedef struct {
+  size_t start, end, capacity;
+} buf_extent_t;
+
+static inline buf_extent_t buf_extent(const buf_t *buf) {
+  return buf->memory ? ((const buf_extent_t *)buf->memory)[-1] : (buf_extent_t){};
+}
+
 /* The unconsumed bytes, valid until the buffer next changes. */
 static inline span_t buf_span(const buf_t *buf) {
-  return span_slice((span_t){buf->memory, buf->end}, buf->start, buf->end);
+  buf_extent_t extent = buf_extent(buf);
+  return span_slice((span_t){buf->memory, extent.end}, extent.start, extent.end);
 }
 
 static inline size_t buf_len(const buf_t *buf) {
-  return buf->end - buf->start;
+  return buf_span(buf).len;
 }
 
 /* Makes room, so that the next `count` bytes cannot fail. Returns false, with the buffer as good as
@@ -37,6 +46,9 @@ void buf_printf(buf_t *buf, const char *format, ...);
 
 /* Drops the first `count` bytes, and frees the memory with the last of them. */
 void buf_consume(buf_t *buf, size_t count);
+
+/* Drops all but the first `len`. */
+void buf_truncate(buf_t *buf, size_t len);
 
 /* Leaves the buffer zeroed and usable. */
 void buf_free(buf_t *buf);

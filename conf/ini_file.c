@@ -249,13 +249,14 @@ static bool parse(reader_t *reader) {
 }
 
 static void replace_no_break_spaces(buf_t *text) {
-  size_t end = text->start;
+  char *kept = (char *)buf_span(text).base;
+  size_t end = 0;
   for (span_t rest = buf_span(text); rest.len > 0; end++) {
     bool is_space = span_starts_with(rest, NO_BREAK_SPACE);
-    text->memory[end] = (char)(is_space ? ' ' : rest.base[0]);
+    kept[end] = (char)(is_space ? ' ' : rest.base[0]);
     rest = span_after(rest, is_space ? strlen(NO_BREAK_SPACE) : 1);
   }
-  text->end = end;
+  buf_truncate(text, end);
 }
 
 bool ini_file_read(draft_t *draft, const char *path) {

@@ -12,7 +12,7 @@ static const char *convert_utf16(buf_t *text) {
     return "it is in UTF-16, which this system cannot convert; save it as UTF-8";
 
   buf_t converted = {};
-  char *in = text->memory + text->start;
+  char *in = (char *)buf_span(text).base;
   size_t in_left = buf_len(text);
   bool is_valid = true;
   while (in_left > 0 && is_valid) {

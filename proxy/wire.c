@@ -62,7 +62,7 @@ void wire_end(buf_t *out, size_t mark) {
   if (out->failed)
     return;
   uint32_t len = htonl((uint32_t)(buf_len(out) - mark));
-  memcpy(out->memory + out->start + mark, &len, sizeof len);
+  memcpy((char *)buf_span(out).base + mark, &len, sizeof len);
 }
 
 void wire_put_u16(buf_t *out, uint16_t value) {

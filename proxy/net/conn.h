@@ -14,18 +14,18 @@
 #include "proxy/observe/log.h"
 
 typedef enum { PHASE_LOGIN, PHASE_RELAY, PHASE_FINISHING, PHASE_CLOSED } phase_t;
-typedef enum { JOB_NONE, JOB_WANTED, JOB_SUBMITTED } job_state_t;
+typedef enum : uint8_t { JOB_NONE, JOB_WANTED, JOB_SUBMITTED } job_state_t;
 
 struct conn {
   worker_t *worker;
   route_t *route;
-  leg_t *legs[2]; /* by side_t; NULL where there is none */
-  phase_t phase;
+  leg_t *legs[2];           /* by side_t; NULL where there is none */
   struct conn_login *login; /* in the login phase only */
   session_t *session;
   activity_t *activity; /* from its first MERGE to the end of the relay phase */
   atomic_int *seat;     /* the count in the census that includes this connection, or NULL */
 
+  phase_t phase;
   endpoint_t peer;
   char *names; /* the user and the database, each with a NUL; NULL until they are known */
 
@@ -33,10 +33,9 @@ struct conn {
   side_t streamer;        /* the side that spoke last */
   uint32_t streamed;      /* how much it has said without a break, up to a limit */
   uint32_t stream_began;  /* the low bits of the loop's time */
-  bool is_gathering;
+  bool is_gathering, timer_closed;
   job_state_t job;
   job_t planning_job;
-  bool timer_closed;
   uv_timer_t timer;
   conn_t *prev, *next;
 };

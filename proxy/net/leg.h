@@ -48,13 +48,13 @@ struct leg {
   void *owner;
 
   /* For the owner to read. */
-  side_t side;
   SSL *ssl;
+  side_t side;
   bool handshaking;
-  bool ended;      /* nothing more will be received */
-  bool unwritable; /* nothing more can be sent: what is, is dropped */
-  int error;       /* libuv's code for what broke the leg; 0 while it works and at end of file */
-  const char *failure; /* the same in words, or NULL */
+  bool ended;          /* nothing more will be received */
+  bool unwritable;     /* nothing more can be sent: what is, is dropped */
+  const char *failure; /* what broke the leg; NULL while it works and at end of file */
+  int error;           /* libuv's code for that, or 0 */
 
   /* Private. */
   bool reading, wants_shutdown;

@@ -6,7 +6,7 @@ void fields_put_key(const fields_t *fields, const char *key) {
   buf_t *out = fields->out;
   if (!fields->is_json)
     buf_append_byte(out, ' ');
-  else if (buf_len(out) > 0 && out->memory[out->end - 1] == '{')
+  else if (buf_len(out) > 0 && buf_span(out).base[buf_len(out) - 1] == '{')
     buf_append_byte(out, '"');
   else
     buf_append(out, SPAN(",\""));

@@ -109,7 +109,7 @@ static void act(session_t *session, task_t *task) {
   uint64_t lock = 0;
   if (locks_first(session, task->prepared) && task_has_questions(task)) {
     if (ask_find_lock(task)) {
-      extended_ensure_block(session);
+      extended_ensure_block(session, nullptr);
       lock = ask_for_lock(session, task);
     } else if (task->asked == ASKED_NOTHING || task->planned->plan.kind == PLAN_AS_IS) {
       extended_has_plan(session, task);

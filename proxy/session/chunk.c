@@ -131,11 +131,11 @@ static void pause_jit(task_t *task, const plan_t *plan, merge_label_t merge) {
 }
 
 /* `last` is for the statement that runs the plan. */
-static void end_merge(task_t *task, const plan_t *plan, handling_t *last) {
-  if (plan->counts_query.len > 0) {
+static void end_merge(task_t *task, span_t counts_query, handling_t *last) {
+  if (counts_query.len > 0) {
     last->effect = EFFECT_AWAITS_COUNTS;
     last = add_own(task, "", (handling_t){.reply = REPLY_HIDDEN, .merge = last->merge});
-    sql_put(task->query.chunk.sql, plan->counts_query);
+    sql_put(task->query.chunk.sql, counts_query);
   }
   last->effect = EFFECT_ENDS_MERGE;
 }
@@ -329,7 +329,7 @@ static void add_repeat(task_t *task) {
       .guards = step->guards,
       .merge = merge_label(planned, submission_statement(planned->submission), task->started)};
   if (planned->plan.kind == PLAN_AS_IS) {
-    end_merge(task, &planned->plan, add_statement(task, model));
+    end_merge(task, (span_t){}, add_statement(task, model));
     return;
   }
   if (task->use == USE_PREPARING)
@@ -338,7 +338,7 @@ static void add_repeat(task_t *task) {
   handling_t *execute = add_own(task, "EXECUTE ", model);
   task->query.chunk.sql->prefix = pool_copy(task->query.chunk.sql->pool, planned->plan.prefix);
   put_keeping_execute(task);
-  end_merge(task, &planned->plan, execute);
+  end_merge(task, planned->plan.counts_query, execute);
 }
 
 static bool add_planned(composer_t *composer, const statement_t *statement) {
@@ -366,7 +366,7 @@ static bool add_planned(composer_t *composer, const statement_t *statement) {
   if (task->use == USE_AFTER_TEST)
     add_keep_test(task, merge);
   pause_jit(task, &task->planned->plan, merge);
-  end_merge(task, &task->planned->plan, add_only_step(task, statement));
+  end_merge(task, task->planned->plan.counts_query, add_only_step(task, statement));
   return true;
 }
 
@@ -398,7 +398,7 @@ static bool add_execute(composer_t *composer, const statement_t *statement, prep
   if (!statement->is_explained)
     pause_jit(task, plan, merge);
   reply_t reply = statement->is_explained ? REPLY_RELAY : prepared_reply(callee, callee->planned);
-  end_merge(task, statement->is_explained ? &(plan_t){} : plan,
+  end_merge(task, statement->is_explained ? (span_t){} : plan->counts_query,
             add_client_statement(task, statement, (handling_t){.reply = reply, .merge = merge}));
   task->query.chunk.holds |= HOLDS_CHANGED_TEXT;
   return true;

@@ -37,7 +37,7 @@ static void act_on_run(session_t *session, task_t *task) {
   }
   check_portal(session, task);
   if (task->planned->plan.needs_transaction)
-    extended_ensure_block(session);
+    extended_ensure_block(session, task->runner.portal);
   task->runner.portal->has_run = true;
   runner_start(session, task);
 }

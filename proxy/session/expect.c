@@ -4,8 +4,8 @@
 
 #include "base/budget.h"
 
-/* A ring of the first size is kept, so that ordinary SQL allocates nothing. */
-enum { FIRST_CAPACITY = 8, LARGEST_KEPT = 64 };
+/* A small ring is kept, so that ordinary SQL soon allocates nothing. */
+enum { FIRST_CAPACITY = 1, LARGEST_KEPT = 64 };
 
 handling_t *handling_new(const handling_t *model) {
   handling_t *handling = malloc(sizeof *handling);

@@ -74,18 +74,17 @@ task_t *extended_new_task(session_t *session, const task_kind_t *kind, prepared_
 
 /* Greenplum takes no BEGIN once the transaction has reached its segments: by a write, by a lock, as
  * a Parse takes under lock = table, or by the Bind of a stand-in with a subquery in RETURNING. */
-static bool wants_block(const session_t *session) {
+static bool wants_block(const session_t *session, const portal_t *portal) {
   if (session->server.kind != SERVER_GREENPLUM)
     return session->server.kind == SERVER_REDSHIFT;
-  const portal_t *portal = session->task->runner.portal;
   const planned_t *planned = extended_runnable(session, portal->prepared, portal->planned).planned;
   return session->batch.state != BATCH_HAS_RUN && session->options->lock != LOCK_TABLE &&
          !(planned && planned->plan.starts_at_bind);
 }
 
-void extended_ensure_block(session_t *session) {
+void extended_ensure_block(session_t *session, const portal_t *portal) {
   const transaction_t *transaction = &session->transaction;
-  if (wants_block(session) && transaction->next_block != BLOCK_OWN &&
+  if (wants_block(session, portal) && transaction->next_block != BLOCK_OWN &&
       transaction_block(transaction) == BLOCK_NONE)
     send_begin(session);
 }
@@ -101,7 +100,7 @@ bool extended_has_plan(session_t *session, task_t *task) {
   bool is_apart =
       !session_has_open_batch(session) && task->view.is_settled && ask_may_be_apart(session, task);
   if (portal && ask_find_lock(task))
-    extended_ensure_block(session);
+    extended_ensure_block(session, portal);
   ask_questions(session, task, portal ? portal->lock_digest : 0);
   if (portal)
     runner_ask_for_timeout(session, task);

@@ -50,8 +50,9 @@ void extended_plan_run(session_t *session, task_t *task, const prepared_t *calle
 
 /* Redshift does not promise that the messages up to a Sync are one transaction. There, this begins
  * a block unless there is one, and the client's Sync ends it. It does so on Greenplum too, where it
- * would be too late for that when a group needs its savepoint. */
-void extended_ensure_block(session_t *session);
+ * would be too late for that when a group needs its savepoint. `portal` is NULL only on Redshift,
+ * before the Bind. */
+void extended_ensure_block(session_t *session, const portal_t *portal);
 fate_t extended_take_sync_in_own_block(session_t *session);
 
 fate_t extended_pass(session_t *session, expected_t kind, const handling_t *handling);

@@ -117,7 +117,7 @@ static fate_t take_sql(session_t *session, const message_t *message) {
 static fate_t take_sync(session_t *session) {
   if (session->transaction.next_block == BLOCK_OWN)
     return extended_take_sync_in_own_block(session);
-  session->intake = INTAKE_REQUESTS;
+  session_take_in(session, INTAKE_REQUESTS);
   send_expect(session, EXPECT_SYNC, nullptr);
   session_end_batch(session);
   return MESSAGE_PASS;
@@ -125,7 +125,7 @@ static fate_t take_sync(session_t *session) {
 
 static fate_t take_copy_end(session_t *session) {
   if (session->intake == INTAKE_COPY_DATA)
-    session->intake = INTAKE_REQUESTS;
+    session_take_in(session, INTAKE_REQUESTS);
   else if (session->expected.count > 0)
     send_expect(session, EXPECT_COPY_END, nullptr);
   return MESSAGE_PASS;

@@ -1,7 +1,5 @@
 /* The server's messages. Each is matched to the oldest expectation, and passed on, hidden or
  * changed as that says. */
-#include <stdio.h>
-
 #include "proxy/session/task.h"
 #include "rewrite/version.h"
 
@@ -203,9 +201,9 @@ static fate_t take_client_tag(session_t *session, span_t tag) {
 static void end_merge(session_t *session, const handling_t *handling) {
   report_success(session, &handling->merge);
   if (session->reporter.is_suspended)
-    stream_insert(&session->from_server, session, SPAN("s\0\0\0\4"));
-  else if (session->reporter.kept_tag[0])
-    send_tag(session, session->reporter.kept_tag, nullptr);
+    send_suspension(session);
+  else if (buf_len(&session->reporter.held_tag) > 0)
+    send_to_client(session, &session->reporter.held_tag);
   else if (handling->reply == REPLY_SHOW)
     send_tag(session, "SHOW", nullptr);
   else if (handling->reply != REPLY_RELAY)
@@ -227,13 +225,14 @@ static fate_t take_tag(session_t *session, const message_t *message) {
   if (handling_ends_merge(handling))
     end_merge(session, handling);
   bool is_relayed = !handling || (handling->behalf == FOR_CLIENT && handling->reply == REPLY_RELAY);
-  bool is_kept = is_relayed && handling && handling->effect == EFFECT_AWAITS_COUNTS;
-  if (is_kept) {
+  bool is_held = is_relayed && handling && handling->effect == EFFECT_AWAITS_COUNTS;
+  if (is_held) {
     watch_tag(session, tag);
-    (void)snprintf(session->reporter.kept_tag, sizeof session->reporter.kept_tag, "%.*s",
-                   SPAN_ARGS(tag));
+    buf_append(&session->reporter.held_tag, message->bytes);
+    if (session->reporter.held_tag.failed || !message_is_whole(message))
+      session_fail_for_memory(session);
   }
-  fate_t fate = is_relayed && !is_kept ? take_client_tag(session, tag) : MESSAGE_DROP;
+  fate_t fate = is_relayed && !is_held ? take_client_tag(session, tag) : MESSAGE_DROP;
   fulfil(session);
   return fate;
 }
@@ -269,7 +268,7 @@ static void drop_skipped(session_t *session, bool is_hushed) {
     expect_pop(queue, &session->registry, false);
   }
   if (queue->count == 0)
-    session->intake = INTAKE_SKIPPED_BY_SERVER;
+    session_take_in(session, INTAKE_SKIPPED_BY_SERVER);
 }
 
 static bool is_hushed_error(session_t *session, span_t body, const handling_t *handling) {
@@ -295,7 +294,7 @@ static fate_t take_error(session_t *session, const message_t *message) {
   report_reset(&session->reporter);
   session->transaction.is_empty = false;
   if (session->intake == INTAKE_COPY_DATA)
-    session->intake = INTAKE_REQUESTS;
+    session_take_in(session, INTAKE_REQUESTS);
   drop_skipped(session, is_hushed);
   return fate;
 }
@@ -321,7 +320,7 @@ static fate_t take_ready(session_t *session, const message_t *message) {
     }
     fate = take_acknowledgement(session, expect_head(&session->expected)->kind);
   } else if (session->intake == INTAKE_SKIPPED_BY_SERVER) {
-    session->intake = INTAKE_REQUESTS;
+    session_take_in(session, INTAKE_REQUESTS);
   }
   bool owes_replies = session->expected.count > 0;
   transaction_see_ready(&session->transaction, status, !owes_replies);
@@ -332,9 +331,9 @@ static fate_t take_ready(session_t *session, const message_t *message) {
 
 static fate_t take_copy_start(session_t *session) {
   expectations_t *queue = &session->expected;
-  if (queue->count > 0 && expect_enter_copy(queue)) {
+  if (queue->count > 0 && !session_is_skipping(session) && expect_enter_copy(queue)) {
     /* Nothing will be quiet until more of the client's is passed on. */
-    session->intake = INTAKE_COPY_DATA;
+    session_take_in(session, INTAKE_COPY_DATA);
     session->awaits_quiet = false;
     retry_give_up(session);
   }

@@ -19,12 +19,13 @@
 #include "proxy/session/report.h"
 #include "proxy/session/retry.h"
 #include "proxy/session/send.h"
+#include "proxy/session/state.h"
 #include "proxy/session/transaction.h"
 
 typedef struct task task_t;
 
 /* What becomes of the client's next message. */
-typedef enum {
+typedef enum : uint8_t {
   INTAKE_REQUESTS,
   INTAKE_COPY_DATA,
   /* After an error in the extended protocol, messages are discarded up to the client's Sync. */
@@ -46,7 +47,7 @@ typedef struct {
 } batch_t;
 
 /* A failure skips the Close of a statement of the proxy's own. */
-typedef enum {
+typedef enum : uint8_t {
   LEFTOVERS_NONE,
   LEFTOVERS_POSSIBLE, /* steps are under way, so the client's next batch waits */
   LEFTOVERS_PRESENT,
@@ -65,12 +66,12 @@ struct session {
   bool loses_statements; /* one that the server was to keep has gone */
 
   stream_t from_client, from_server;
-  intake_t intake;
   task_t *task;      /* while there is one, the client's later messages wait */
   bool awaits_quiet; /* the client's next message waits until the server owes nothing */
+  intake_t intake;
+  leftovers_t leftovers;
   expectations_t expected;
   batch_t batch;
-  leftovers_t leftovers;
 
   transaction_t transaction;
   facts_t facts;
@@ -84,6 +85,7 @@ struct session {
 /* session.c. The connection will close; the client is told if it can be. */
 void session_fail(session_t *session, const char *sqlstate, const char *message);
 void session_fail_for_memory(session_t *session);
+void session_take_in(session_t *session, intake_t next);
 /* For a Sync or a Query of the client's. */
 void session_end_batch(session_t *session);
 /* Whether the process has no memory to spare, and this session holds more than its small share. */

@@ -1,10 +1,15 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/session/internal.h"
 
 /* The count, and then what was inserted, updated, deleted and skipped. */
 enum { CELLS_OF_TALLY = 5 };
+
+/* The server cuts it to this. */
+enum { LONGEST_APPLICATION_NAME = 63 };
 
 typedef struct {
   planned_t *planned;
@@ -25,8 +30,9 @@ uint64_t trailing_number(span_t text) {
 }
 
 void report_name_application(reporter_t *reporter, span_t name) {
-  (void)snprintf(reporter->application_name, sizeof reporter->application_name, "%.*s",
-                 SPAN_ARGS(name));
+  free(reporter->application_name);
+  reporter->application_name =
+      name.len > 0 ? strndup(name.base, MIN(name.len, LONGEST_APPLICATION_NAME)) : nullptr;
 }
 
 void report_count_row(reporter_t *reporter, span_t row, const handling_t *handling) {
@@ -61,14 +67,15 @@ void report_reset(reporter_t *reporter) {
   reporter->rows = 0;
   reporter->inserted = reporter->updated = reporter->deleted = reporter->skipped = 0;
   reporter->has_counts = reporter->is_suspended = false;
-  reporter->kept_tag[0] = '\0';
+  buf_free(&reporter->held_tag);
 }
 
 static merge_report_t describe(const session_t *session, const merge_label_t *merge) {
+  const char *application = session->reporter.application_name;
   return (merge_report_t){.plan = merge->plan,
                           .target = merge->target,
                           .server_pid = session->reporter.server_pid,
-                          .application_name = span_of(session->reporter.application_name)};
+                          .application_name = span_of(application ? application : "")};
 }
 
 static void hand_over(session_t *session, merge_report_t *report, const merge_label_t *merge) {
@@ -99,7 +106,7 @@ void report_success(session_t *session, const merge_label_t *merge) {
   merge_report_t report = describe(session, merge);
   report.outcome = MERGE_DONE;
   /* The client has been given fewer, or none, if the MERGE is suspended or inside a statement. */
-  report.rows = reporter->is_suspended || reporter->kept_tag[0]
+  report.rows = reporter->is_suspended || buf_len(&reporter->held_tag) > 0
                     ? reporter->inserted + reporter->updated + reporter->deleted + reporter->skipped
                     : reporter->rows;
   report.group_size = merge->group_size;
@@ -145,6 +152,12 @@ void report_settle(session_t *session, bool are_final) {
       hand_over_failure(session, &failure);
     planned_release(failure.planned);
   }
+}
+
+void report_free(session_t *session) {
+  report_settle(session, false);
+  report_reset(&session->reporter);
+  free(session->reporter.application_name);
 }
 
 void report_step(session_t *session, const merge_label_t *merge) {

@@ -8,14 +8,14 @@ typedef struct {
   /* Of the MERGE whose replies are arriving: */
   uint64_t rows;
   uint64_t inserted, updated, deleted, skipped;
+  const char *step;  /* as the owner was last told */
+  buf_t held_tag;    /* how its statement ended, while that is held back: with this message... */
+  bool is_suspended; /* ...or so */
   bool has_counts;
-  bool is_suspended; /* how its statement ended, while that is kept back */
-  char kept_tag[48];
-  const char *step; /* as the owner was last told */
 
-  buf_t postponed; /* the failures that will not count if their MERGEs are tried again */
   uint32_t server_pid;
-  char application_name[64]; /* the server cuts it to this */
+  char *application_name; /* may be NULL */
+  buf_t postponed;        /* the failures that will not count if their MERGEs are tried again */
 } reporter_t;
 
 void report_name_application(reporter_t *reporter, span_t name);
@@ -33,6 +33,8 @@ void report_failure(session_t *session, const handling_t *handling, merge_outcom
                     span_t sqlstate, const char *cause);
 /* Makes the postponed reports, or drops them. */
 void report_settle(session_t *session, bool are_final);
+
+void report_free(session_t *session);
 
 /* Tells the owner which step is under way, if that has changed. `merge` is NULL if none is. */
 void report_step(session_t *session, const merge_label_t *merge);

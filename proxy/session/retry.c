@@ -10,6 +10,27 @@ typedef struct {
   size_t len;
 } recorded_batch_t;
 
+static void enter_recording(retry_t *retry, recording_t next) {
+  constexpr unsigned ends = TO(RECORDING_COMPLETE) | TO(RECORDING_NOTHING);
+  [[maybe_unused]] static const unsigned may_follow[] = {
+      [RECORDING_NOTHING] = TO(RECORDING_LEAD_IN),
+      [RECORDING_LEAD_IN] = TO(RECORDING_FLUSHED) | TO(RECORDING_REST) | ends,
+      [RECORDING_FLUSHED] = TO(RECORDING_LEAD_IN) | TO(RECORDING_REST) | ends,
+      [RECORDING_REST] = ends,
+      [RECORDING_COMPLETE] = TO(RECORDING_LEAD_IN) | TO(RECORDING_NOTHING),
+  };
+  STATE_ENTER(retry->recording, next, may_follow);
+}
+
+static void enter_outcome(retry_t *retry, outcome_t next) {
+  [[maybe_unused]] static const unsigned may_follow[] = {
+      [OUTCOME_NOT_BEGUN] = TO(OUTCOME_OPEN),
+      [OUTCOME_OPEN] = TO(OUTCOME_STALE) | TO(OUTCOME_NOT_BEGUN),
+      [OUTCOME_STALE] = TO(OUTCOME_NOT_BEGUN),
+  };
+  STATE_ENTER(retry->outcome, next, may_follow);
+}
+
 static size_t batch_count(const retry_t *retry) {
   return buf_len(&retry->batches) / sizeof(recorded_batch_t);
 }
@@ -22,7 +43,7 @@ static void begin_batch(session_t *session) {
   retry_t *retry = &session->retry;
   recorded_batch_t batch = {expect_next_number(&session->expected), session->batch.number, 0};
   buf_append(&retry->batches, (span_t){(const char *)&batch, sizeof batch});
-  retry->recording = RECORDING_LEAD_IN;
+  enter_recording(retry, RECORDING_LEAD_IN);
   retry->is_repeatable = retry->is_sure = false;
   if (retry->batches.failed)
     session_fail_for_memory(session);
@@ -150,12 +171,12 @@ void retry_record(session_t *session, const message_t *message) {
   if (retry->messages.failed)
     session_fail_for_memory(session);
   if (message->type == 'S' || message->type == 'Q' || message->type == 'F') {
-    retry->recording = RECORDING_COMPLETE;
+    enter_recording(retry, RECORDING_COMPLETE);
   } else if (is_in_lead_in(retry) && message->type == 'E') {
-    retry->recording = RECORDING_REST;
+    enter_recording(retry, RECORDING_REST);
     session->facts.proven_merge = retry->merge;
   } else if (is_in_lead_in(retry)) {
-    retry->recording = message->type == 'H' ? RECORDING_FLUSHED : RECORDING_LEAD_IN;
+    enter_recording(retry, message->type == 'H' ? RECORDING_FLUSHED : RECORDING_LEAD_IN);
   }
 }
 
@@ -186,8 +207,8 @@ static void drop_batches(session_t *session, size_t count) {
     buf_consume(&retry->batches, sizeof(recorded_batch_t));
   }
   if (batch_count(retry) == 0)
-    retry->recording = RECORDING_NOTHING;
-  retry->outcome = OUTCOME_NOT_BEGUN;
+    enter_recording(retry, RECORDING_NOTHING);
+  enter_outcome(retry, OUTCOME_NOT_BEGUN);
   retry->failures = 0;
   retry->delivered = retry->produced = 0;
   retry->unhurried -= retry->unhurried > 0;
@@ -236,7 +257,7 @@ static void begin_outcome(session_t *session) {
     retry_give_up(session);
     return;
   }
-  session->retry.outcome = OUTCOME_OPEN;
+  enter_outcome(&session->retry, OUTCOME_OPEN);
   stream_withhold(&session->from_server);
 }
 
@@ -254,7 +275,7 @@ void retry_see_reply(session_t *session, const message_t *message, const handlin
   if (is_decisive(session, message, handling)) {
     drop_batches(session, retry->outcome == OUTCOME_STALE ? batch_count(retry) : 1);
   } else if (message->type == 'E') {
-    retry->outcome = OUTCOME_STALE;
+    enter_outcome(retry, OUTCOME_STALE);
     send_flush(session);
   }
 }
@@ -277,7 +298,7 @@ static void close_parsed_name(session_t *session) {
 static void end_failed_batch(session_t *session) {
   if (session_has_open_batch(session))
     send_own_sync(session);
-  session->intake = INTAKE_REQUESTS;
+  session_take_in(session, INTAKE_REQUESTS);
   if (session->transaction.owns_block)
     send_rollback(session);
   session->transaction.next_block = BLOCK_NONE;
@@ -295,10 +316,10 @@ static void read_again(session_t *session) {
 
   stream_unread(&session->from_client, buf_span(&retry->messages));
   if (batch_count(retry) > retry->unhurried)
-    retry->unhurried = batch_count(retry);
+    retry->unhurried = (unsigned)batch_count(retry);
   retry_free(retry);
-  retry->recording = RECORDING_NOTHING;
-  retry->outcome = OUTCOME_NOT_BEGUN;
+  enter_recording(retry, RECORDING_NOTHING);
+  enter_outcome(retry, OUTCOME_NOT_BEGUN);
   retry->failures++;
   retry->produced = 0;
 }

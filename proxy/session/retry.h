@@ -15,7 +15,7 @@
 enum { RETRY_MOST_BYTES = 256 * 1024 };
 
 /* How far the client has come with the latest batch on record. */
-typedef enum {
+typedef enum : uint8_t {
   RECORDING_NOTHING,
   RECORDING_LEAD_IN,  /* the MERGE has yet to be executed */
   RECORDING_FLUSHED,  /* likewise, and the client may be waiting for the replies so far */
@@ -24,7 +24,7 @@ typedef enum {
 } recording_t;
 
 /* How far the server has come with the oldest. */
-typedef enum {
+typedef enum : uint8_t {
   OUTCOME_NOT_BEGUN, /* it is busy with earlier requests */
   OUTCOME_OPEN,
   OUTCOME_STALE, /* it has failed, and will be read again once the server owes nothing */
@@ -33,19 +33,18 @@ typedef enum {
 typedef struct {
   recording_t recording;
   outcome_t outcome;
-  buf_t messages;
-  buf_t batches;      /* where each of them starts */
-  uint64_t merge;     /* the digest of the submission that each batch begins with */
-  bool is_repeatable; /* that is sure to get the same plan again... */
+  bool is_sure;       /* the one batch on record is its MERGE alone, so a second try is certain */
+  bool closes_name;   /* the failed try has left a statement of the name that is parsed next */
+  bool is_repeatable; /* the MERGE is sure to get the same plan again... */
   uint64_t epoch;     /* ...from the facts of this epoch */
+  uint64_t merge;     /* the digest of the submission that each batch begins with */
+  buf_t messages;
+  buf_t batches; /* where each of them starts */
 
-  bool is_sure; /* the one batch on record is its MERGE alone, which will be tried again if it fails
-                 */
-  unsigned failures; /* of the oldest batch */
-  size_t delivered;  /* how many replies to its lead-in the client has had */
-  size_t produced;   /* and how many the server has given at this try */
-  size_t unhurried;  /* how many batches are still to be read again, which is done one at a time */
-  bool closes_name;  /* the failed try has left a statement of the name that is parsed next */
+  unsigned failures;  /* of the oldest batch */
+  unsigned delivered; /* how many replies to its lead-in the client has had */
+  unsigned produced;  /* and how many the server has given at this try */
+  unsigned unhurried; /* how many batches are still to be read again, one at a time */
 } retry_t;
 
 /* The message in hand parses, binds or holds this submission's MERGE. Records from here if it can.

@@ -83,9 +83,13 @@ void send_tag(session_t *session, const char *verb, const uint64_t *rows) {
   send_to_client(session, &out);
 }
 
+void send_suspension(session_t *session) {
+  stream_insert(&session->from_server, session, SPAN("s\0\0\0\4"));
+}
+
 void send_end_of_rows(session_t *session, const portal_t *portal, uint64_t rows, bool is_upsert) {
   if (portal && portal->row_limit > 0 && rows >= portal->row_limit)
-    stream_insert(&session->from_server, session, SPAN("s\0\0\0\4"));
+    send_suspension(session);
   else
     send_tag(session, is_upsert ? "INSERT 0" : session->says_update ? "UPDATE" : "MERGE", &rows);
 }

@@ -30,6 +30,7 @@ void send_parts(session_t *session, char type, const span_t *parts, size_t count
 /* Frees the messages. */
 void send_to_client(session_t *session, buf_t *messages);
 void send_tag(session_t *session, const char *verb, const uint64_t *rows);
+void send_suspension(session_t *session);
 /* A MERGE's tag, unless so many rows suspend the portal. That may be NULL. */
 void send_end_of_rows(session_t *session, const portal_t *portal, uint64_t rows, bool is_upsert);
 

@@ -42,7 +42,7 @@ session_t *session_new(const rewrite_options_t *options, span_t startup,
   read_startup(session, startup);
   if (expect_push(&session->expected, EXPECT_QUERY_END, 0, nullptr))
     return session;
-  free(session);
+  session_free(session);
   return nullptr;
 }
 
@@ -53,7 +53,7 @@ void session_free(session_t *session) {
   group_forget(&session->grouping);
   expect_free(&session->expected, &session->registry);
   registry_free(&session->registry);
-  report_settle(session, false);
+  report_free(session);
   facts_forget(&session->facts);
   retry_free(&session->retry);
   stream_free(&session->from_client);
@@ -79,6 +79,17 @@ void session_fail_for_memory(session_t *session) {
 
 const char *session_failure(const session_t *session) {
   return session->failure;
+}
+
+void session_take_in(session_t *session, intake_t next) {
+  [[maybe_unused]] static const unsigned may_follow[] = {
+      [INTAKE_REQUESTS] =
+          TO(INTAKE_COPY_DATA) | TO(INTAKE_SKIPPED_BY_SERVER) | TO(INTAKE_SKIPPED_BY_PROXY),
+      [INTAKE_COPY_DATA] = TO(INTAKE_REQUESTS) | TO(INTAKE_SKIPPED_BY_PROXY),
+      [INTAKE_SKIPPED_BY_SERVER] = TO(INTAKE_REQUESTS),
+      [INTAKE_SKIPPED_BY_PROXY] = TO(INTAKE_REQUESTS) | TO(INTAKE_SKIPPED_BY_SERVER),
+  };
+  STATE_ENTER(session->intake, next, may_follow);
 }
 
 void session_end_batch(session_t *session) {

@@ -45,13 +45,13 @@ typedef struct {
 typedef struct {
   const stream_handler_t *handler;
   side_t to;
+  bool drops; /* what becomes of the message under way */
+  bool withholds;
   buf_t held;
   size_t wanted;    /* `held` is worth another look at this length */
   size_t remaining; /* of the message under way */
-  bool drops;       /* what becomes of that */
   span_t passing;   /* not sent yet; it points into what is being read */
-  bool withholds;
-  size_t exempt; /* so much of `passing` came before stream_withhold */
+  size_t exempt;    /* so much of `passing` came before stream_withhold */
   buf_t withheld;
 } stream_t;
 

@@ -25,7 +25,7 @@ uint64_t submission_digest(const sql_fields_t *fields) {
 
 static void weigh(submission_t *submission) {
   weight_set(&submission->weight,
-             submission->message.capacity + submission->script.attempt.pool.total);
+             buf_extent(&submission->message).capacity + submission->script.attempt.pool.total);
 }
 
 submission_t *submission_new(const message_t *message, lexical_rules_t rules, size_t *total) {

@@ -17,15 +17,13 @@ static const sql_error_t cancelled = {QUERY_CANCELED, "canceling statement due t
 
 void task_enter(task_t *task, phase_t phase) {
   [[maybe_unused]] static const unsigned may_follow[] = {
-      [TASK_TO_THINK] =
-          1 << TASK_OFF_LOOP | 1 << TASK_TO_ACT | 1 << TASK_RUNNING | 1 << TASK_CLOSING,
-      [TASK_OFF_LOOP] = 1 << TASK_TO_ACT,
-      [TASK_TO_ACT] = 1 << TASK_TO_THINK | 1 << TASK_CLOSING,
-      [TASK_RUNNING] = 1 << TASK_TO_THINK | 1 << TASK_CLOSING,
-      [TASK_CLOSING] = 1 << TASK_CLOSING,
+      [TASK_TO_THINK] = TO(TASK_OFF_LOOP) | TO(TASK_TO_ACT) | TO(TASK_RUNNING) | TO(TASK_CLOSING),
+      [TASK_OFF_LOOP] = TO(TASK_TO_ACT),
+      [TASK_TO_ACT] = TO(TASK_TO_THINK) | TO(TASK_CLOSING),
+      [TASK_RUNNING] = TO(TASK_TO_THINK) | TO(TASK_CLOSING),
+      [TASK_CLOSING] = 0,
   };
-  assert(may_follow[task->phase] & 1U << phase);
-  task->phase = phase;
+  STATE_ENTER(task->phase, phase, may_follow);
 }
 
 static tries_t count_tries(const session_t *session) {
@@ -186,10 +184,10 @@ static void close_in_turn(session_t *session, task_t *task) {
     return;
   if (!task->kind->owes_ready) {
     if (!session_is_skipping(session))
-      session->intake = INTAKE_SKIPPED_BY_PROXY;
+      session_take_in(session, INTAKE_SKIPPED_BY_PROXY);
     task_end(session);
   } else if (session_has_open_batch(session)) {
-    session->intake = INTAKE_REQUESTS;
+    session_take_in(session, INTAKE_REQUESTS);
     send_own_sync(session);
   } else if (session->transaction.owns_block) {
     send_rollback(session);

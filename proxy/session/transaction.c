@@ -25,7 +25,7 @@ static void expect_block(transaction_t *transaction, block_t block) {
 }
 
 static named_control_t *find_control(transaction_t *transaction, span_t name) {
-  uint64_t digest = transaction->control_count > 0 ? sql_digest(name) : 0;
+  uint64_t digest = transaction->control_count > 0 ? sql_digest(name) >> 1 : 0;
   for (size_t i = 0; i < transaction->control_count; i++)
     if (transaction->controls[i].name == digest)
       return &transaction->controls[i];
@@ -37,7 +37,7 @@ static void see_control_sql(transaction_t *transaction, span_t name, block_t blo
     expect_block(transaction, block);
   if (name.len > 0 && transaction->control_count < COUNT_OF(transaction->controls))
     transaction->controls[transaction->control_count++] =
-        (named_control_t){sql_digest(name), block};
+        (named_control_t){sql_digest(name) >> 1, block == BLOCK_CLIENTS};
 }
 
 /* To expect a block wrongly could let a MERGE fail, and to miss one costs only a round trip. So a
@@ -62,7 +62,7 @@ void transaction_see_sql(transaction_t *transaction, const lexical_rules_t *rule
 void transaction_see_bind(transaction_t *transaction, span_t name) {
   const named_control_t *control = find_control(transaction, name);
   if (control)
-    expect_block(transaction, control->block);
+    expect_block(transaction, control->begins ? BLOCK_CLIENTS : BLOCK_NONE);
 }
 
 void transaction_see_run(transaction_t *transaction) {

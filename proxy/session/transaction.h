@@ -8,7 +8,7 @@
 #include "parser/skim.h"
 
 /* What the client's statements have done since the latest ReadyForQuery. */
-typedef enum {
+typedef enum : uint8_t {
   SINCE_NOTHING,
   SINCE_RUN, /* but no block has begun or ended */
   SINCE_BEGUN,
@@ -16,7 +16,7 @@ typedef enum {
   SINCE_ENDED_AND_RUN, /* so an implicit transaction may be open, which a Sync would commit */
 } since_t;
 
-typedef enum {
+typedef enum : uint8_t {
   BLOCK_NONE,
   BLOCK_CLIENTS,
   BLOCK_OWN, /* the proxy's, in place of an implicit transaction */
@@ -24,8 +24,8 @@ typedef enum {
 
 /* A named statement that begins or ends a block. pgjdbc prepares those like any other. */
 typedef struct {
-  uint64_t name; /* its digest */
-  block_t block; /* that it leaves */
+  uint64_t name : 63; /* most of its digest */
+  bool begins : 1;
 } named_control_t;
 
 typedef struct {
@@ -39,8 +39,8 @@ typedef struct {
   /* What the client has ever sent: */
   bool has_false_ends; /* a Parse of ROLLBACK TO or AND CHAIN, whose tags are those of an end */
   bool has_read_only;  /* a BEGIN that a plain one could not stand for */
+  uint8_t control_count;
   named_control_t controls[4];
-  size_t control_count;
 } transaction_t;
 
 /* A Query or a Parse passes, whose first word is `word`. `name` is the Parse's. */

@@ -82,7 +82,7 @@ TEST(buf_that_never_drains_does_not_grow) {
     buf_consume(&buf, 3);
   }
   assert_span(buf_span(&buf), "abc");
-  assert_true(buf.capacity <= 1024);
+  assert_true(buf_extent(&buf).capacity <= 1024);
   buf_free(&buf);
 }
 
