@@ -9,7 +9,7 @@
  *   <  the same from the server                          w  deferred work is done
  *   }  any bytes from the client                         !  a coming message will fail
  *   {  any bytes from the server                         $  the memory budget is spent
- *   *  a request, padded so that the budget counts */
+ *   *  a request, padded so that the budget counts       @  all so far comes six more times */
 #include "base/budget.h"
 #include "tests/fuzz/scene.h"
 #include "tests/unit/proxy/mock_link.h"
@@ -90,6 +90,12 @@ static void play_line(play_t *play, span_t line) {
   }
 }
 
+static void play_lines(play_t *play, span_t lines) {
+  for (span_t line; lines.len > 0;)
+    if ((line = take_line(&lines)).len > 0)
+      play_line(play, line);
+}
+
 /* Returns the type of the last message. */
 static char check_framing(const mock_link_t *link, side_t to) {
   span_t rest = buf_span(&link->sent[to]);
@@ -147,9 +153,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   link->piece = pieces[pick(&line, COUNT_OF(pieces))];
   mock_link_open(link, scene.parameters);
 
-  while (input.len > 0)
-    if ((line = take_line(&input)).len > 0)
-      play_line(&play, line);
+  const char *repeated = input.len > 0 ? memchr(input.base, '@', input.len) : nullptr;
+  for (int round = 0; repeated && round < 6; round++)
+    play_lines(&play, (span_t){input.base, (size_t)(repeated - input.base)});
+  play_lines(&play, input);
   mock_link_settle(link);
   if (!play.has_odd_bytes && !play.has_odd_messages)
     wind_down(link);

@@ -93,6 +93,8 @@ mock_rows_t mock_catalog_rows(const mock_catalog_t *catalog, span_t question) {
     add_columns(&rows, catalog, question);
   else if (span_contains(question, "mergeproxy, constraints"))
     add_constraints(&rows, catalog);
+  else if (span_contains(question, "mergeproxy, may it be kept"))
+    add(&rows, "0"); /* the process id of a server that has announced none */
   else if (span_contains(question, "version()"))
     add(&rows, catalog->banner ? catalog->banner : "PostgreSQL");
   else if (catalog->finds_names && span_contains(question, "mergeproxy, functions */"))
