@@ -18,9 +18,10 @@ CLAUSES = {
     "three clauses on the target": f"WHEN MATCHED AND t.v + s.v < 0 THEN DELETE {UPSERT}",
 }
 TARGETS = {"table": "plain", "view": "through", "partitions": "parts"}
-# pgbench's mode, and what goes around the MERGE.
+# pgbench's mode, and what goes around the MERGE. A text that never repeats is never kept prepared.
 WAYS = {
     "simple": ("simple", "{}"),
+    "simple, never repeated": ("simple", "/* :k */ {}"),
     "unnamed": ("extended", "{}"),
     "prepared": ("prepared", "{}"),
     "unnamed, in a block": ("extended", "BEGIN;\n{}COMMIT;\n"),
