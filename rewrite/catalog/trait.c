@@ -169,6 +169,13 @@ static code_t has_trait(const writer_t *w, const table_t *table, trait_t trait) 
   return sql(w, traits[trait].test, is_reached(w, table));
 }
 
+/* It is no join, since the server plans that at each run of a MERGE into partitions. */
+static code_t some_child_has_trigger(const writer_t *w, code_t test) {
+  code_t is_child =
+      sql(w, "(SELECT true FROM ~pg_inherits @i WHERE @i.inhrelid = @g.tgrelid LIMIT 1)");
+  return sql_exists(w, sql(w, "~pg_trigger @g"), sql_only_if(w, test, is_child));
+}
+
 /* One test for all the traits of triggers that it lacked. Where a flag of pg_class was off, only
  * the flag is read. */
 static code_t has_gained_no_trigger(const writer_t *w, const table_t *table, uint32_t lacked) {
@@ -185,10 +192,11 @@ static code_t has_gained_no_trigger(const writer_t *w, const table_t *table, uin
   code_t in_own =
       had_triggers ? has_trigger(w, table, sql_any(w, own)) : sql(w, "@c.relhastriggers");
   code_t in_children = table_seems_to_have(table, HAS_CHILDREN)
-                           ? sql_exists(w, sql(w, CHILD_TRIGGERS), sql_any(w, inherited))
+                           ? some_child_has_trigger(w, sql_any(w, inherited))
                            : has_trait(w, table, HAS_CHILDREN);
   bool reads_flag = !table_seems_to_have(table, HAS_CHILDREN) && lacked >> HAS_CHILDREN & 1;
-  return SQL_ALL(w, own.count > 0 ? sql(w, "NOT %C", in_own) : nullptr,
+  bool is_ruled_out = !had_triggers && lacked >> HAD_TRIGGERS & 1;
+  return SQL_ALL(w, own.count > 0 && !is_ruled_out ? sql(w, "NOT %C", in_own) : nullptr,
                  inherited.count > 0 && !reads_flag ? sql(w, "NOT %C", in_children) : nullptr);
 }
 
