@@ -117,7 +117,12 @@ static void describe_junction(const converter_t *, node_t *node, const void *mes
 }
 
 static void describe_case(const converter_t *, node_t *node, const void *message) {
+  node->is_case = true;
   node->has_else = ((const PgQuery__CaseExpr *)message)->defresult != nullptr;
+}
+
+static void describe_coalesce(const converter_t *, node_t *node, const void *) {
+  node->is_coalesce = true;
 }
 
 static void describe_null_test(const converter_t *, node_t *node, const void *message) {
@@ -255,7 +260,7 @@ static const form_t forms[] = {
     {"CommonTableExpr", NODE_WITH_ENTRY, describe_with_entry},
     {"NullTest", NODE_NULL_TEST, describe_null_test},
     {"CaseExpr", NODE_LOGIC, describe_case},
-    {"CoalesceExpr", NODE_LOGIC, nullptr},
+    {"CoalesceExpr", NODE_LOGIC, describe_coalesce},
     {"MinMaxExpr", NODE_LOGIC, nullptr},
     {"SQLValueFunction", NODE_LOGIC, nullptr},
     {"RowExpr", NODE_ROW, nullptr},

@@ -140,6 +140,6 @@ void extent_finish(node_t *node, const tokens_t *tokens, uint32_t anchor) {
     node->range.to = fields_end(tokens, node->range.to);
   else if (node->kind == NODE_OUTPUT && node->alias.text.len > 0)
     add_label(node, tokens);
-  else if (node->kind == NODE_LOGIC && token_is(tokens, anchor, "case"))
+  else if (node->is_case)
     node->range.to += token_is(tokens, node->range.to, "end");
 }

@@ -73,7 +73,9 @@ struct node {
   bool is_true;        /* a boolean; what NODE_TRUTH tests for */
   bool is_negated;     /* IS NOT */
   bool is_window;      /* a call with OVER */
+  bool is_case;        /* its children are any operand, then each WHEN and its THEN */
   bool has_else;       /* a CASE; that is its last child */
+  bool is_coalesce;
   bool is_lateral;
   bool is_scalar;    /* a subquery that stands as a value */
   bool is_grouped;   /* a SELECT with GROUP BY, HAVING or DISTINCT */

@@ -83,6 +83,8 @@ static bool survey(const scope_t *scope, expression_t *expression, const node_t 
     expression->merge_action = node;
   expression->has_query |= node->kind == NODE_SUBQUERY;
   expression->has_order |= node->kind == NODE_SORT_KEY || node->kind == NODE_VALUES;
+  expression->has_choice |=
+      node->is_case || node->is_coalesce || node->kind == NODE_AND || node->kind == NODE_OR;
   expression->skips_locked |= node->skips_locked;
   expression->has_distinct_test |= node->kind == NODE_DISTINCT;
   expression->has_values |= node->kind == NODE_VALUES;

@@ -23,6 +23,7 @@ struct expression {
   bool skips_locked;        /* so its rows depend on what others hold at that moment */
   bool has_order;           /* ORDER BY, VALUES or unnest */
   bool has_failing_output;  /* some select list in it can fail */
+  bool has_choice;          /* CASE, COALESCE, AND or OR, which may pass an operand by */
   bool has_parameter;
   bool has_variable; /* of a routine; the server must check that no column has its name */
   bool has_distinct_test, has_values, has_with;

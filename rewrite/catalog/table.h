@@ -28,7 +28,8 @@ typedef enum {
   HAS_RULES,
   HAS_ROW_SECURITY,
   FILTERS_ROWS,      /* a view with a WHERE, or one over such a view */
-  FILTERS_BY_CHANCE, /* and that WHERE draws a random number, or reads a sequence or the clock */
+  IS_VOLATILE,       /* a view that calls a volatile function or has SKIP LOCKED, or one over it */
+  FILTERS_BY_CHANCE, /* its WHERE draws a random number, or reads a sequence or the clock */
 
   /* The catalog's own flags, which lag behind a DROP. */
   HAD_RULES,

@@ -43,6 +43,9 @@ static const struct {
     [FILTERS_ROWS] = {"(SELECT ~bool_or(~strpos(~pg_get_viewdef(@b.oid), 'WHERE') > 0)"
                       " FROM ~pg_class @b WHERE @b.relkind = 'v' AND @b.oid %C) IS TRUE",
                       IF_NO, false},
+    [IS_VOLATILE] = {"(SELECT ~bool_or(" VIEW_IS_VOLATILE ")"
+                     " FROM ~pg_rewrite @r WHERE @r.ev_class %C) IS TRUE",
+                     IF_NO, false},
     /* The oids are those of nextval, random, clock_timestamp and gen_random_uuid. In WHERE, the
      * server would search every view that it has. */
     [FILTERS_BY_CHANCE] = {"(SELECT ~bool_or(~textregexeq(@r.ev_action::~text,"
@@ -96,8 +99,7 @@ code_t traits_row(const writer_t *w, code_t more, code_t from, code_t where) {
 static bool is_in_catalog(const capabilities_t *can, trait_t trait) {
   if (trait == MAY_LOCK_ROWS || trait == HAD_TRIGGERS)
     return can->column_rights;
-  return can->row_security ||
-         (trait != HAS_ROW_SECURITY && trait != FILTERS_ROWS && trait != FILTERS_BY_CHANCE);
+  return can->row_security || trait < HAS_ROW_SECURITY || trait > FILTERS_BY_CHANCE;
 }
 
 static char letter_of(trait_t trait) {
@@ -202,7 +204,7 @@ static code_t has_gained_no_trigger(const writer_t *w, const table_t *table, uin
 
 static bool needs_check(const writer_t *w, const table_t *table, trait_t trait) {
   bool is_of_views =
-      trait >= INSTEAD_INSERTS || trait == FILTERS_ROWS || trait == FILTERS_BY_CHANCE;
+      trait >= INSTEAD_INSERTS || (trait >= FILTERS_ROWS && trait <= FILTERS_BY_CHANCE);
   return (traits[trait].checked & (table_seems_to_have(table, trait) ? IF_YES : IF_NO)) &&
          is_in_catalog(w->can, trait) && (!is_of_views || table->kind == TABLE_VIEW) &&
          (!table->is_assumed || trait > IS_OWNED);

@@ -20,4 +20,11 @@ code_t traits_still_hold(const writer_t *w, const table_t *table, uint32_t used)
 /* An array of the oid of @c, a row of pg_class, and of all that it reads if it is a view. */
 code_t traits_reached_relations(const writer_t *w);
 
+/* A test that @r, a view's row of pg_rewrite, is volatile. pg_depend leaves out the built-in
+ * functions, so the calls are read from the view's own tree. There SKIP LOCKED is wait policy 1. */
+#define VIEW_IS_VOLATILE                                                                           \
+  "(~strpos(@r.ev_action::~text, ':waitPolicy 1') > 0 OR EXISTS (SELECT 1 FROM ~pg_proc @p\n"      \
+  "  WHERE @p.provolatile = 'v' AND @p.oid = ANY (ARRAY(\n"                                        \
+  "    SELECT (~regexp_matches(@r.ev_action::~text, 'funcid ([0-9]+)', 'g'))[1]::~oid))))"
+
 #endif

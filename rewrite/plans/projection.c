@@ -27,6 +27,9 @@ static column_set_t *set_of(projection_t *projection, int relation) {
 static void note_use(const projector_t *projector, projected_t *item) {
   const part_t *part = projector->part;
   clause_set_t *acting = &item->acting;
+  if (part && (item->uses.count == 0 || !part->expression ||
+               item->uses.items[item->uses.count - 1].expression != part->expression))
+    VECTOR_PUSH(projector->w->pool, item->uses, *part);
   if (!part || !part->assignment)
     item->is_always_needed = true;
   else if (acting->count == 0 || acting->items[acting->count - 1] != part->clause)
@@ -550,8 +553,8 @@ projection_t *projection_make(const planner_t *planner, projection_kind_t kind) 
   }
   VECTOR_EACH (clause, planner->merge->clauses)
     VECTOR_EACH (assignment, clause->assignments) {
-      projector_t projector =
-          projector_for(projection, &(part_t){.clause = clause, .assignment = assignment});
+      projector_t projector = projector_for(
+          projection, &(part_t){nullptr, ROLE_VALUE, clause->match, clause, assignment});
       if (assignment->kind == VALUE_SOURCE_COLUMN)
         add_source_column(&projector, assignment->source_relation, assignment->source_column);
     }

@@ -16,6 +16,7 @@ typedef struct {
   bool keeps_name; /* `origin` needs no label */
 
   /* What uses it. */
+  VECTOR(part_t) uses;
   clause_set_t acting;   /* the clauses whose values do */
   bool is_always_needed; /* ON, a condition, RETURNING or the plan itself does */
 

@@ -20,6 +20,23 @@ code_t judged(const planner_t *planner, const judging_t *judging, const expressi
                               : projected(judging->projection, expression);
 }
 
+code_t judged_condition(const planner_t *planner, const judging_t *judging,
+                        const clause_t *clause) {
+  expressions_t terms = clause->condition->terms;
+  bool is_late = judging->has_late_columns && clause->match != NOT_MATCHED_BY_SOURCE;
+  size_t last_risky = terms.count - 1;
+  while (last_risky > 0 && !is_late && !terms.items[last_risky]->can_fail)
+    last_risky--;
+  if (last_risky == 0)
+    return sql(planner->w, "(%C)", judged(planner, judging, clause->condition));
+  codes_t tests = {};
+  for (size_t i = 0; i < terms.count; i++)
+    sql_add(planner->w, &tests,
+            sql(planner->w, i < last_risky ? "COALESCE(%C, false)" : "(%C)",
+                judged(planner, judging, terms.items[i])));
+  return sql(planner->w, "(%C)", sql_all(planner->w, tests));
+}
+
 static code_t old_value(const planner_t *planner, const judging_t *judging, span_t column) {
   bool is_copied =
       judging->projection && judging->projection->kind == PROJECT_BOTH && !judging->sees_target;
@@ -60,12 +77,23 @@ code_t verdict_for(const planner_t *planner, match_t match, const judging_t *jud
       last = sql(w, "%d", clause->number);
       break;
     }
-    code_t test = clause->takes_surplus
-                      ? judging->is_surplus
-                      : sql(w, "(%C)", judged(planner, judging, clause->condition));
+    code_t test =
+        clause->takes_surplus ? judging->is_surplus : judged_condition(planner, judging, clause);
     sql_add(w, &arms, sql(w, "WHEN %C THEN %C", test, outcome_of(planner, judging, clause)));
   }
   return arms.count > 0 ? sql(w, "CASE %C ELSE %C END", sql_joined(w, "", arms), last) : last;
+}
+
+clause_set_t verdicts_foreseen(const planner_t *planner, clause_set_t clauses) {
+  clause_set_t foreseen = {};
+  VECTOR_EACH (each, clauses) {
+    const clause_t *first = planner->merge->clauses.items;
+    while (first->number < (*each)->number &&
+           (first->match != (*each)->match || !planner_is_volatile(planner, first->condition)))
+      first++;
+    VECTOR_PUSH(planner->pool, foreseen, first);
+  }
+  return foreseen;
 }
 
 code_t verdict_is_among(const writer_t *w, code_t verdict, clause_set_t clauses) {

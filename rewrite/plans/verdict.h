@@ -31,13 +31,21 @@ typedef struct {
   code_t is_surplus;        /* true for all of a source row's matches but one */
   bool finds_unchanged;
   bool stops_at_volatile; /* a row that reaches such a condition gets its clause's number */
+  bool has_late_columns;  /* reading a column of the source may fail: see need.h */
 } judging_t;
 
 /* An expression of the client's, in the scope that `judging` describes. */
 code_t judged(const planner_t *planner, const judging_t *judging, const expression_t *expression);
 
+/* The clause's condition, in parentheses. As in MERGE, no term that can fail is evaluated after one
+ * that is NULL. */
+code_t judged_condition(const planner_t *planner, const judging_t *judging, const clause_t *clause);
+
 /* The verdict for a row of this kind: the first clause whose condition is true. */
 code_t verdict_for(const planner_t *planner, match_t match, const judging_t *judging);
+
+/* The verdicts, under `stops_at_volatile`, of the rows that may go on to one of these clauses. */
+clause_set_t verdicts_foreseen(const planner_t *planner, clause_set_t clauses);
 
 /* The test "verdict = 1" or "verdict IN (1, 3)"; false if there is no clause. */
 code_t verdict_is_among(const writer_t *w, code_t verdict, clause_set_t clauses);

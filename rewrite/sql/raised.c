@@ -14,6 +14,15 @@ static const sql_error_t errors[RAISED_COUNT] = {
          "MERGE cannot tell a row that a trigger skipped from one that was changed concurrently",
          "Nothing was changed. That needs a table, with the SELECT and UPDATE rights on all of it.",
          NO_OFFSET},
+    [RAISED_VIEW_VARIES] = {"40001", "the view did not give the same rows when MERGE read it again",
+                            "Nothing was changed. A row was changed concurrently or skipped by a "
+                            "trigger, or a volatile function in the view gave another result. "
+                            "If the function does not vary, mark it STABLE.",
+                            NO_OFFSET},
+    [RAISED_SOURCE_VARIES] =
+        {FEATURE_NOT_SUPPORTED,
+         "MERGE cannot read its volatile source again: convert it with --backend",
+         "Nothing was changed.", NO_OFFSET},
     [RAISED_STALE_FACTS] = {FEATURE_NOT_SUPPORTED,
                             "the target of MERGE was altered after the statement was planned",
                             "Nothing was changed. Run the statement again.", NO_OFFSET},

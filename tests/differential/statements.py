@@ -212,9 +212,18 @@ class Merge:
             ref = offered[0] if column.name == "k" else choices.pick(
                 offered + [ref for ref in offered if ref.can_fail] * 4)
             if spelt := self.expressions.spell(choices, scope, ref):
-                return spelt
+                return self._guarded(choices.part(), scope, spelt) if ref.can_fail else spelt
         kind = choices.pick(ASSIGNABLE.get(column.kind, (column.kind,)))
         return self.expressions.value(choices, scope, kind)
+
+    def _guarded(self, choices, scope, fragile):
+        """Perhaps behind a test of the source row, as loaders of change data write it."""
+        ref = choices.pick([ref for ref in self.source_refs
+                            if ref.kind == "int" and not ref.can_fail])
+        forms = ("{x}", "{x}", "CASE WHEN {n} > 2 THEN {x} END", "coalesce(nullif({n}, 3), {x})",
+                 "CASE {n} WHEN 0 THEN 0 WHEN 1 THEN 1 WHEN 2 THEN 2 ELSE {x} END",
+                 "CASE WHEN {n} IS NULL OR {n} < 3 OR {x} > 3 THEN -1 ELSE {x} END")
+        return choices.pick(forms).format(x=fragile, n=self.expressions.spell(choices, scope, ref))
 
     def _update(self, choices, scope):
         key, *others = self.world.columns

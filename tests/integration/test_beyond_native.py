@@ -121,3 +121,64 @@ def test_a_view_that_picks_its_rows_by_chance_is_refused(open_backend, backend):
         with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot merge into view"):
             client.execute(merge)
     assert database.sql("TABLE base") == [(1, 1)]
+
+
+@pytest.mark.parametrize("backend", POSTGRES_PLAN, ids=str)
+@pytest.mark.parametrize("view", ["SELECT k, v FROM base WHERE toss()",
+                                  "SELECT CASE WHEN toss() THEN k END AS k, v FROM base"])
+@pytest.mark.parametrize("source", ["(SELECT 1 AS k)", "(VALUES (1), (2))"])
+def test_a_view_whose_rows_vary_gives_the_result_of_one_reading_or_none(
+        open_backend, backend, view, source):
+    database, endpoint = open_backend(backend)
+    database.sql(f"""CREATE TABLE base AS SELECT k, 0 AS v FROM unnest(ARRAY[1, 2, 2]) k;
+                     CREATE FUNCTION toss() RETURNS boolean LANGUAGE plpgsql STABLE
+                       AS 'BEGIN RETURN true; END';
+                     CREATE VIEW t AS {view}""")
+    merge = (f"MERGE INTO t USING {source} s (k) ON t.k = s.k WHEN MATCHED THEN UPDATE SET v = 1 "
+             "WHEN NOT MATCHED THEN INSERT (v) VALUES (-s.k)")
+    outcomes = set()
+    with endpoint.connect() as client:
+        client.execute(f"BEGIN; {merge}; ROLLBACK")
+        database.sql("""CREATE OR REPLACE FUNCTION toss() RETURNS boolean LANGUAGE plpgsql
+                          AS 'BEGIN RETURN random() < 0.5; END'""")
+        client.execute("SELECT setseed(0.5)")
+        for _ in range(100):
+            database.sql("DELETE FROM base WHERE k IS NULL; UPDATE base SET v = 0")
+            try:
+                count = client.execute(merge).rowcount
+            except psycopg.errors.SerializationFailure as error:
+                assert "mark it STABLE" in error.diag.message_hint
+                count = None
+            changed = database.sql("SELECT k, v FROM base WHERE v <> 0")
+            outcomes.add(count is None)
+            assert len(changed) == (count or 0)
+            for key in range(1, 2 + ("VALUES" in source)) if count is not None else ():
+                assert ((key, 1) in changed) != ((None, -key) in changed)
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("backend", POSTGRES_PLAN[1:2], ids=str)
+def test_a_volatile_view_takes_a_concurrent_change_that_leaves_the_verdict(open_backend, backend):
+    database, endpoint = open_backend(backend)
+    database.sql("""CREATE TABLE base AS SELECT 1 AS k, 0 AS v;
+                    CREATE FUNCTION one() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
+                    CREATE VIEW t AS SELECT * FROM base WHERE k = one()""")
+    with endpoint.connect() as client:
+        race(database, client, "UPDATE base SET v = 10",
+             "MERGE INTO t USING (SELECT 1 AS k) s ON t.k = s.k "
+             "WHEN MATCHED THEN UPDATE SET v = v + 1 WHEN NOT MATCHED THEN INSERT VALUES (s.k, 0)")
+    assert database.sql("TABLE base") == [(1, 11)]
+
+
+@pytest.mark.parametrize("backend", POSTGRES_PLAN[1:2], ids=str)
+def test_a_row_under_a_volatile_on_gets_the_columns_of_its_new_clause(open_backend, backend):
+    database, endpoint = open_backend(backend)
+    database.sql("""CREATE TABLE t AS SELECT generate_series(1, 2) AS k, 0 AS v;
+                    CREATE TABLE s AS SELECT * FROM (VALUES (1, '5'), (2, 'n/a')) s (k, raw);
+                    CREATE FUNCTION same(int) RETURNS int LANGUAGE plpgsql
+                      AS 'BEGIN RETURN $1; END'""")
+    with endpoint.connect() as client:
+        race(database, client, "UPDATE t SET v = 10 WHERE k = 1",
+             "MERGE INTO t USING (SELECT k, raw::int AS n FROM s) s ON t.k = same(s.k) "
+             "WHEN MATCHED AND v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v + s.n")
+    assert database.sql("TABLE t") == [(1, 15)]

@@ -1,7 +1,9 @@
 """mergeproxy rewrite: what it prints does the MERGE's work, and it changes nothing itself."""
+import psycopg
 import pytest
 
 from support.proxy import run_mergeproxy
+from support.races import race
 
 TABLES = """CREATE TABLE t (k int, v int, kept text); INSERT INTO t VALUES (1, 0, 'a'), (9, 0, 'z');
             CREATE TABLE s (k int, v int); INSERT INTO s VALUES (1, 10), (2, 20)"""
@@ -38,6 +40,21 @@ def test_without_a_backend_it_says_what_it_assumes_or_needs(rewrite):
     done = rewrite(MERGE, "--dialect", "redshift")
     assert (done.returncode, done.stdout) == (1, "")
     assert "--backend" in done.stderr
+
+
+@pytest.mark.parametrize("source", ["popped", "(SELECT k, v + 1 AS v FROM pop())"])
+def test_without_a_backend_a_volatile_source_is_not_read_twice(rewrite, database, source):
+    database.sql(f"""{TABLES}; CREATE SEQUENCE readings;
+        CREATE FUNCTION pop() RETURNS SETOF s LANGUAGE sql
+          AS 'SELECT k, nextval(''readings'')::int FROM s';
+        CREATE VIEW popped AS SELECT k, v + 1 AS v FROM pop()""")
+    printed = rewrite(f"MERGE INTO t USING {source} s ON t.k = s.k WHEN MATCHED AND t.v < 0 "
+                      "THEN DELETE WHEN MATCHED THEN UPDATE SET v = s.v;").stdout
+    database.sql(printed)
+    assert database.sql(READ) == [(1, 2, "a"), (9, 0, "z")]
+    with database.connect() as client, pytest.raises(psycopg.DataError, match="--backend"):
+        race(database, client, "UPDATE t SET kept = 'b' WHERE k = 1", printed)
+    assert database.sql(READ) == [(1, 2, "b"), (9, 0, "z")]
 
 
 def test_other_statements_are_kept(rewrite):

@@ -1,5 +1,6 @@
 /* The shape for a target without a ctid to read, where a write cannot judge its rows itself: a
- * condition is volatile, ON is too long to repeat, or RETURNING needs the row as it was.
+ * condition or the view is volatile, ON is too long to repeat, or RETURNING needs the row as it
+ * was.
  *
  * Each pair is judged once, and a write finds the row again by its values, spelt as text. It then
  * passes over a row that was changed concurrently, and the MERGE fails. */
@@ -9,8 +10,13 @@
 
 #define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
 
+/* A volatile view may have a column that is never the same twice. But under a volatile condition,
+ * each column helps to tell rows apart. */
 static code_t row_text(const shape_t *shape) {
-  return sql(shape->w, "ROW(%C)::~text", rows_readable_columns(shape));
+  bool takes_few = shape->has_volatile_target && !shape->judges_by_volatile_view &&
+                   !planner_has_volatile_condition(shape->planner);
+  return sql(shape->w, "ROW(%C)::~text",
+             takes_few ? rows_deciding_columns(shape) : rows_readable_columns(shape));
 }
 
 static void add_join(shape_t *shape) {
@@ -74,7 +80,7 @@ static void add_write(shape_t *shape, const write_t *write) {
               policy_counts_rows(shape) ? sql_only_if(w, is_chosen, policy_count_row(shape))
                                         : nullptr),
           .verdict = sql(w, "@verdict"),
-          .key = sql(w, "1"),
+          .key = sql(w, shape->has_volatile_target ? "@values" : "1"),
           .source_id = sql(w, "@id")});
 }
 
@@ -92,15 +98,27 @@ static code_t is_any_row_lost(const shape_t *shape) {
              sql_count(w, sql(w, "%Q AS @skipped_rows", skipped), nullptr));
 }
 
+/* Each write reads the view anew. Its rows must be those that the join saw, and not just as many.
+ */
+static code_t has_view_varied(const shape_t *shape) {
+  const writer_t *w = shape->w;
+  code_t unwritten = sql(w, "SELECT @values FROM #join WHERE @verdict > 0\nEXCEPT ALL %Q",
+                         write_keys(shape, FIRST_ROUND, sql(w, "@values")));
+  return sql(w, "@deleted + @updated > " PLANNED " OR EXISTS %Q", unwritten);
+}
+
 static code_t check_counts(const shape_t *shape) {
   const writer_t *w = shape->w;
   code_t falls_short = sql(w, "@deleted + @updated < " PLANNED);
   code_t hidden = policy_has_hidden_row(shape, sql(w, PLANNED));
+  hidden = hidden ? sql_raise_if(w, SQL_ALL(w, falls_short, hidden), RAISED_ROW_SECURITY) : nullptr;
+  if (shape->has_volatile_target)
+    return sql(w, "(%C) IS TRUE",
+               SQL_ALL(w, hidden, sql_raise_if(w, has_view_varied(shape), RAISED_VIEW_VARIES)));
   return sql(
       w, "(%C) IS TRUE",
       SQL_ALL(w, sql_raise_if(w, sql(w, "@deleted + @updated > " PLANNED), RAISED_ROWS_ALIKE),
-              hidden ? sql_raise_if(w, SQL_ALL(w, falls_short, hidden), RAISED_ROW_SECURITY)
-                     : nullptr,
+              hidden,
               sql_raise_if(w, SQL_ALL(w, falls_short, is_any_row_lost(shape)),
                            table_has(shape->target, MAY_SKIP_ROWS) ? RAISED_ROW_PASSED_OVER
                                                                    : RAISED_CONCURRENT_CHANGE)));
@@ -117,7 +135,7 @@ void shape_build_by_value(shape_t *shape) {
                    SPAN_ARGS(shape->target->name));
   shape->source_rows = sql(w, "#source");
   shape_add(shape, shape->source_rows, "The source, read once.",
-            late_source(shape, sql(w, "~row_number() OVER () AS @id")));
+            late_source(shape, sql(w, "~row_number() OVER () AS @id"), false));
   add_join(shape);
   add_picked(shape);
   policy_add_counter(shape);
@@ -131,10 +149,11 @@ void shape_build_by_value(shape_t *shape) {
   shape_add(shape, sql(w, "#done"),
             "Counts the changes, and fails unless they are those that were planned.",
             SELECT(w, .items = sql(w, "*, 0 AS @skipped"), .from = sql(w, "%Q AS @counts", counts),
-                   .where = rows_are_real(shape) ? check_counts(shape) : nullptr));
+                   .where = rows_are_real(shape) || shape->has_volatile_target ? check_counts(shape)
+                                                                               : nullptr));
   shape->has_done = true;
   code_t is_joined = sql_is_in_hashed(w, sql(w, "@id"), sql(w, "SELECT @id FROM #join"));
-  write_add_inserts(shape,
-                    (insert_rows_t){sql(w, "#source AS %u"), sql(w, "%C IS NOT TRUE", is_joined),
-                                    .no_key = sql(w, "1")});
+  write_add_inserts(
+      shape, (insert_rows_t){sql(w, "#source AS %u"), sql(w, "%C IS NOT TRUE", is_joined),
+                             .no_key = sql(w, shape->has_volatile_target ? "NULL::~text" : "1")});
 }

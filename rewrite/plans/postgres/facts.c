@@ -41,6 +41,11 @@ static void check_view(const planner_t *planner) {
         "cannot merge into view \"%.*s\"", SPAN_ARGS(target->name));
 }
 
+static bool changes_volatile_view(const planner_t *planner) {
+  return planner->target->kind == TABLE_VIEW && merge_count(planner->merge, ALL_CHANGES) > 0 &&
+         table_has(planner->target, IS_VOLATILE);
+}
+
 static void read_target(planner_t *planner) {
   bool is_shown = planner->request->purpose == PURPOSE_SHOW;
   table_kind_t kind = planner->target->kind;
@@ -59,8 +64,7 @@ static void read_target(planner_t *planner) {
     planner_fail_for_missing_target(planner);
   planner_check_target(planner);
   check_view(planner);
-  if (planner->target->kind == TABLE_VIEW && merge_count(planner->merge, ALL_CHANGES) > 0 &&
-      table_has(planner->target, FILTERS_BY_CHANCE))
+  if (changes_volatile_view(planner) && table_has(planner->target, FILTERS_BY_CHANCE))
     planner_refuse(planner,
                    "The view must be read more than once, and its WHERE could give other rows each "
                    "time. Merge into its table.",
@@ -152,7 +156,7 @@ static bool read_columns(shape_t *shape, survey_t found) {
     read_columns_for_routine(planner, found.relation_names);
   if (!lowers && !target->is_assumed && !planner->catalog->is_for_routine &&
       (found.relation_names.count > 0 || found.inserts_default ||
-       (found.has_bare && !table_has(target, MAY_SELECT)))) {
+       (found.has_bare && (shape->has_volatile_target || !table_has(target, MAY_SELECT))))) {
     planner->columns = catalog_columns(planner->catalog, target, FACTS_REMEMBERED, may_cast);
     lowers = planner->columns && found.inserts_default &&
              !lower_has_columns(shape->merge, planner->columns);
@@ -248,6 +252,7 @@ void facts_gather(shape_t *shape, planner_t *planner) {
   *shape =
       (shape_t){planner, planner->w, merge, planner->target, .returns = merge->returning.count > 0};
   survey_t found = survey(shape);
+  shape->has_volatile_target = changes_volatile_view(planner);
   shape->folds = !planner->can->triggers_once && table_has(shape->target, HAS_STATEMENT_TRIGGERS);
   old_release_survey(shape);
   /* RETURNING gives every row that is counted, so each must be written. */
@@ -255,10 +260,7 @@ void facts_gather(shape_t *shape, planner_t *planner) {
 
   bool lowers = read_columns(shape, found);
   read_source_columns(shape, found);
-  shape->may_be_late = late_may_matter(shape);
-  span_t name = shape->target->name;
-  shape->has_volatile_target = shape->may_be_late && shape->target->kind == TABLE_VIEW &&
-                               has_volatile_view(shape, (cells_t){&name, 1, 1});
+  late_survey(shape);
   shape->judges_by_volatile_view = judges_by_volatile_view(shape);
   shape->has_one_round = !shape_fits_one_row(shape) && one_round_may_do(shape);
   if (planner_is_waiting(planner) || !lowers)

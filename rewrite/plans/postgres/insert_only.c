@@ -12,14 +12,15 @@ static code_t late_rows(shape_t *shape) {
       rows_unmatched(shape, sql(w, "%Q AS %u", rows_of_source(shape, nullptr, false)), false);
   return SELECT(w, .items = sql(w, shape->returns ? "*, " NUMBER : "*"),
                 .from = late_copy(shape, sql(w, "%Q AS %u", unmatched),
-                                  rows_verdict(shape, NOT_MATCHED), nullptr));
+                                  rows_verdict(shape, NOT_MATCHED), nullptr, false));
 }
 
 static code_t plain_rows(shape_t *shape) {
   const writer_t *w = shape->w;
   bool is_sorted = late_keeps_order(shape);
   code_t rows = rows_unmatched(
-      shape, sql(w, "%Q AS %u", late_source(shape, is_sorted ? sql(w, NUMBER) : nullptr)), true);
+      shape, sql(w, "%Q AS %u", late_source(shape, is_sorted ? sql(w, NUMBER) : nullptr, false)),
+      true);
   return shape->returns && !is_sorted ? sql(w, "SELECT *, " NUMBER " FROM %Q AS %u", rows) : rows;
 }
 

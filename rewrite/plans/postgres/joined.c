@@ -60,7 +60,7 @@ static code_t is_of_kind(const shape_t *shape, match_t match) {
 static code_t has_verdict(const shape_t *shape, clause_set_t all, const write_t *write) {
   const expression_t *condition = all.items[0]->condition;
   if (all.count == 1 && condition && !expression_is_untyped(condition))
-    return sql(shape->w, "(%C)", judged(shape->planner, &shape->judging, condition));
+    return judged_condition(shape->planner, &shape->judging, all.items[0]);
   code_t verdict = rows_verdict(shape, all.items[0]->match);
   return write ? verdict_is_among(shape->w, verdict, write->clauses)
                : sql(shape->w, "%C > 0", verdict);
@@ -287,10 +287,11 @@ void shape_build_joined(shape_t *shape) {
   const writer_t *w = shape->w;
   bool has_matches = count_changes(shape, MATCHED) > 0;
   shape->source_rows = sql(w, "#source");
-  shape_add(shape, shape->source_rows, "The source, read once.",
-            late_source(shape, has_matches || shape->returns
-                                   ? sql(w, "~row_number() OVER () AS @id")
-                                   : nullptr));
+  shape_add(
+      shape, shape->source_rows, "The source, read once.",
+      late_source(shape,
+                  has_matches || shape->returns ? sql(w, "~row_number() OVER () AS @id") : nullptr,
+                  false));
   if (has_matches)
     shape_add(shape, sql(w, "#join"),
               "The matches. A verdict is the number of the clause that should change the row.",

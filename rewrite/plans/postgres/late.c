@@ -1,11 +1,13 @@
 #include "rewrite/plans/postgres/late.h"
 
+#include "rewrite/plans/need.h"
 #include "rewrite/plans/postgres/rows.h"
 #include "rewrite/plans/postgres/source_tables.h"
 
-static bool has_condition(const merge_t *merge) {
-  VECTOR_EACH (clause, merge->clauses)
-    if (clause->condition)
+static bool has_choice(const merge_t *merge) {
+  VECTOR_EACH (part, merge->parts)
+    if (part->scope != NOT_MATCHED_BY_SOURCE && part->role != ROLE_ON &&
+        (part->role == ROLE_CONDITION || part->expression->has_choice))
       return true;
   return false;
 }
@@ -15,19 +17,21 @@ static bool may_copy_failing_column(const shape_t *shape) {
   for (size_t i = 0; i < merge->with_count; i++)
     if (merge->with[i].body && merge->with[i].body->has_failing_output)
       return true;
-  bool copies_more = merge_count(merge, ALL_WRITES) > 1 || has_condition(merge) || shape->returns ||
-                     shape->target->kind == TABLE_VIEW;
+  size_t writes = merge_count(merge, ALL_WRITES) - merge_count(merge, BY_SOURCE_CHANGES);
+  bool copies_more =
+      writes > 1 || has_choice(merge) || shape->returns || shape->target->kind == TABLE_VIEW;
   return merge->source.expression->has_failing_output ||
          (copies_more && source_tables(shape) == SOURCE_MAY_READ_VIEW);
 }
 
-/* With BY SOURCE, native MERGE itself evaluates the whole of each source row. A volatile source can
- * be read only once. */
-bool late_may_matter(const shape_t *shape) {
+/* With BY SOURCE and a real ON, native MERGE itself evaluates the whole of each source row. */
+void late_survey(shape_t *shape) {
   const merge_t *merge = shape->merge;
-  return !merge->source.is_one_row && !merge->copies_rows && !shape_has(shape, BY_SOURCE_CHANGES) &&
-         !planner_source_is_volatile(shape->planner) && may_copy_failing_column(shape) &&
-         !has_volatile_view(shape, merge->source.tables);
+  bool has_by_source = shape_has(shape, BY_SOURCE_CHANGES);
+  shape->source_may_fail = !merge->source.is_one_row && !merge->copies_rows &&
+                           (!has_by_source || merge->never_joins) && may_copy_failing_column(shape);
+  shape->may_be_late = shape->source_may_fail && !planner_source_is_volatile(shape->planner) &&
+                       !has_volatile_view(shape, merge->source.tables);
 }
 
 bool late_keeps_order(const shape_t *shape) {
@@ -36,45 +40,46 @@ bool late_keeps_order(const shape_t *shape) {
          (!shape->may_be_late || merge->has_ordered_source || merge->source.tables.count == 0);
 }
 
-static bool reads_column(const expression_t *expression, span_t column) {
-  VECTOR_EACH (reference, expression->references)
-    if (!relation_is_target(reference->relation) &&
-        (reference->kind >= REFERENCE_ROW || span_equal(reference->column, column)))
-      return true;
-  return false;
+static bool is_joined_on(const projected_t *item) {
+  return need_has_role(item, BIT(ROLE_ON));
 }
 
-static bool is_joined_on(const shape_t *shape, const projected_t *item) {
-  return item->column.len == 0 || reads_column(shape->merge->on, item->column);
+static bool is_judged_by(const projected_t *item) {
+  return need_has_role(item, BIT(ROLE_ON) | BIT(ROLE_CONDITION));
 }
 
-static bool is_returned(const shape_t *shape, const projected_t *item) {
-  VECTOR_EACH (returned, shape->merge->returning)
-    if (reads_column(*returned, item->column))
-      return true;
-  return false;
+static bool is_kept(const projected_t *item) {
+  return need_has_role(item, ~BIT(ROLE_CONDITION));
 }
 
-static bool is_kept(const shape_t *shape, const projected_t *item) {
-  return item->acting.count > 0 || is_joined_on(shape, item) || is_returned(shape, item);
+static need_t need_of(const shape_t *shape, const projected_t *item) {
+  return (need_t){shape->planner, &shape->judging, .item = item};
 }
 
 bool late_can_follow_verdicts(const shape_t *shape) {
   const column_set_t *source = &shape->judging.projection->source;
   if (!shape->may_be_late || shape->folds || source->takes_all || late_keeps_order(shape) ||
-      planner_is_volatile(shape->planner, shape->merge->on))
+      shape_has(shape, BY_SOURCE_CHANGES))
     return false;
-  size_t enough = has_condition(shape->merge) ? SIZE_MAX : merge_count(shape->merge, ALL_WRITES);
+  size_t enough = has_choice(shape->merge) ? SIZE_MAX : merge_count(shape->merge, ALL_WRITES);
   VECTOR_EACH (item, source->items)
-    if ((*item)->acting.count < enough && !is_joined_on(shape, *item))
+    if ((*item)->acting.count < enough && !is_joined_on(*item))
       return true;
   return false;
+}
+
+code_t late_joined_values(const shape_t *shape) {
+  codes_t values = {};
+  VECTOR_EACH (item, shape->judging.projection->source.items)
+    sql_add(shape->w, &values,
+            is_joined_on(*item) ? sql(shape->w, "%u.%C", (*item)->name) : nullptr);
+  return sql(shape->w, "ROW(%C)", sql_list(shape->w, values));
 }
 
 code_t late_columns(const shape_t *shape) {
   codes_t names = {};
   VECTOR_EACH (item, shape->judging.projection->source.items)
-    if (is_kept(shape, *item))
+    if (is_kept(*item))
       sql_add(shape->w, &names, (*item)->name);
   return sql_list(shape->w, names);
 }
@@ -112,7 +117,7 @@ static code_t select_copy(const writer_t *w, codes_t items, code_t from, code_t 
                 .is_fenced = true);
 }
 
-code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own) {
+code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own, bool has_target) {
   enum { LONGEST_REPEATED = 400 };
   const writer_t *w = shape->w;
   const column_set_t *source = &shape->judging.projection->source;
@@ -127,51 +132,25 @@ code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own) {
               clause));
   clause = repeats ? clause : sql(w, "~current_setting('mergeproxy.#clause')::integer");
   for (size_t i = 0; i < source->items.count; i++) {
-    const projected_t *item = source->items.items[i];
-    if (is_kept(shape, item))
+    need_t need = need_of(shape, source->items.items[i]);
+    need.sees_target = has_target;
+    if (is_kept(need.item))
       sql_add(w, &items,
               copy_column(shape, i,
-                          is_joined_on(shape, item)  ? nullptr
-                          : is_returned(shape, item) ? sql(w, "%C > 0", clause)
-                                                     : verdict_is_among(w, clause, item->acting)));
+                          is_joined_on(need.item) ? nullptr : need_after_verdict(need, clause)));
   }
   sql_add(w, &items, own);
   return sql(w, "%Q AS @all", select_copy(w, items, from, nullptr));
 }
 
-static bool is_safe_without_target(const shape_t *shape, const expression_t *test) {
-  VECTOR_EACH (reference, test->references)
-    if (reference->kind == REFERENCE_BARE
-            ? source_count_columns(shape->planner->source, reference->column) == 0
-            : !relation_is_source(reference->relation))
-      return false;
-  return !test->can_fail && planner_is_repeatable(shape->planner, test);
-}
-
-/* A test that is true if, as far as the source row tells, the clause could take it. */
-static code_t could_take(const shape_t *shape, const clause_t *clause) {
-  const writer_t *w = shape->w;
-  codes_t tests = {};
-  for (const clause_t *other = shape->merge->clauses.items; other < clause; other++)
-    if (other->match == clause->match && is_safe_without_target(shape, other->condition))
-      sql_add(
-          w, &tests,
-          sql(w, "(%C) IS NOT TRUE", judged(shape->planner, &shape->judging, other->condition)));
-  for (size_t i = 0; clause->condition && i < clause->condition->terms.count; i++)
-    if (is_safe_without_target(shape, clause->condition->terms.items[i]))
-      sql_add(w, &tests,
-              sql(w, "(%C)",
-                  judged(shape->planner, &shape->judging, clause->condition->terms.items[i])));
-  return sql_all(w, tests);
-}
-
 /* With no INSERT, a row that matches nothing needs no column. Empty if that spares none. */
 static code_t only_matches(const shape_t *shape) {
-  if (shape_has(shape, ALL_INSERTS) || planner_never_matches(shape->planner) ||
-      planner_is_volatile(shape->planner, shape->merge->on))
+  if (shape_has(shape, ALL_INSERTS) || shape->merge->never_joins || !shape->may_be_late ||
+      planner_is_volatile(shape->planner, shape->merge->on) || shape->judges_by_volatile_view ||
+      shape->has_volatile_target)
     return nullptr;
   VECTOR_EACH (item, shape->judging.projection->source.items)
-    if (!is_joined_on(shape, *item))
+    if (!is_joined_on(*item))
       return sql_exists(shape->w, sql(shape->w, "%T"), rows_on(shape));
   return nullptr;
 }
@@ -180,9 +159,15 @@ static code_t only_matches(const shape_t *shape) {
  */
 static code_t deciding_values(const shape_t *shape) {
   codes_t values = {};
-  VECTOR_EACH (item, shape->judging.projection->source.items)
-    sql_add(shape->w, &values,
-            (*item)->is_always_needed ? sql(shape->w, "%u.%C", (*item)->name) : nullptr);
+  VECTOR_EACH (item, shape->judging.projection->source.items) {
+    if (!is_judged_by(*item))
+      continue;
+    need_t need = need_of(shape, *item);
+    need.is_for_verdict = true;
+    code_t is_used = need_before_join(need);
+    code_t value = sql(shape->w, "%u.%C", (*item)->name);
+    sql_add(shape->w, &values, is_used ? sql_only_if(shape->w, is_used, value) : value);
+  }
   return sql(shape->w, "ROW(%C)::~text", sql_list(shape->w, values));
 }
 
@@ -190,26 +175,31 @@ static code_t deciding_values(const shape_t *shape) {
  * column that the row's own values do not. */
 static bool judges_ahead(const shape_t *shape) {
   const merge_t *merge = shape->merge;
-  if ((shape->kind != SHAPE_JOINED && shape->kind != SHAPE_BY_VALUE) || shape->folds ||
-      planner_never_matches(shape->planner) || !planner_conditions_are_repeatable(shape->planner) ||
+  if ((shape->kind != SHAPE_JOINED && shape->kind != SHAPE_BY_VALUE) || !shape->may_be_late ||
+      shape->folds || planner_never_matches(shape->planner) ||
+      planner_is_volatile(shape->planner, merge->on) || shape->judges_by_volatile_view ||
       rows_on_is_too_long(shape) || shape->has_volatile_target)
     return false;
-  size_t enough = has_condition(merge) ? SIZE_MAX : merge->clauses.count;
+  size_t enough = has_choice(merge) ? SIZE_MAX : merge->clauses.count;
   VECTOR_EACH (item, shape->judging.projection->source.items)
-    if (!(*item)->is_always_needed && (*item)->acting.count < enough)
+    if (!is_judged_by(*item) && need_clauses(shape->planner, *item).count < enough)
       return true;
   return false;
 }
 
-static void add_takers(shape_t *shape) {
+static void add_takers(shape_t *shape, code_t values) {
   const writer_t *w = shape->w;
-  code_t values = sql(w, "%C AS @values", deciding_values(shape));
-  code_t matched =
-      SELECT(w, .items = sql(w, "%C, %C AS @clause", values, rows_verdict(shape, MATCHED)),
-             .from = sql(w, "%C\nJOIN %T ON %C", plain_source(shape), rows_on(shape)));
-  code_t unmatched = SELECT(w, .items = SQL_LIST(w, values, rows_verdict(shape, NOT_MATCHED)),
-                            .from = plain_source(shape),
-                            .where = sql(w, "NOT %C", sql_exists(w, sql(w, "%T"), rows_on(shape))));
+  judging_t judging = shape->judging;
+  judging.stops_at_volatile = true;
+  values = sql(w, "%C AS @values", values);
+  code_t matched = SELECT(
+      w,
+      .items = sql(w, "%C, %C AS @clause", values, verdict_for(shape->planner, MATCHED, &judging)),
+      .from = sql(w, "%C\nJOIN %T ON %C", plain_source(shape), rows_on(shape)));
+  code_t unmatched =
+      SELECT(w, .items = SQL_LIST(w, values, verdict_for(shape->planner, NOT_MATCHED, &judging)),
+             .from = plain_source(shape),
+             .where = sql(w, "NOT %C", sql_exists(w, sql(w, "%T"), rows_on(shape))));
   code_t rows = UNION_ALL(w, matched, shape_has(shape, ALL_INSERTS) ? unmatched : nullptr);
   shape_add(shape, sql(w, "#takers"), "The clauses that will take each source row, a bit for each.",
             SELECT(w, .items = sql(w, "@values, ~bit_or(1 << GREATEST(@clause, 0)) AS @clauses"),
@@ -218,52 +208,46 @@ static void add_takers(shape_t *shape) {
 
 /* A source need not give the same rows twice: a LIMIT or a tie may fall otherwise. So a row goes
  * without a column only if it is known not to need it. */
-static code_t is_passed_by(const shape_t *shape, clause_set_t clauses) {
+static code_t is_passed_by(const shape_t *shape, code_t values, const projected_t *item) {
   const writer_t *w = shape->w;
+  clause_set_t clauses = verdicts_foreseen(shape->planner, need_clauses(shape->planner, item));
   unsigned bits = 0;
   VECTOR_EACH (clause, clauses)
     bits |= 1U << (*clause)->number;
-  return sql_is_in_hashed(w, deciding_values(shape),
+  return sql_is_in_hashed(w, values,
                           SELECT(w, .items = sql(w, "@values"), .from = sql(w, "#takers"),
                                  .where = sql(w, "@clauses & %d = 0", (int)bits)));
 }
 
-/* The test that a row's own values let some clause that uses the item take it; empty if all do. */
-static code_t could_use(const shape_t *shape, const projected_t *item) {
-  codes_t tests = {};
-  VECTOR_EACH (clause, item->acting)
-    sql_add(shape->w, &tests, could_take(shape, *clause));
-  return tests.count == item->acting.count ? sql_any(shape->w, tests) : nullptr;
-}
-
-code_t late_source(shape_t *shape, code_t more) {
+code_t late_source(shape_t *shape, code_t more, bool is_fenced) {
   enum { MOST_CLAUSES = 16 };
   const writer_t *w = shape->w;
   const column_set_t *source = &shape->judging.projection->source;
-  if (!shape->may_be_late || source->takes_all || shape->merge->clauses.count > MOST_CLAUSES)
-    return rows_of_source(shape, more, false);
+  if (!shape->source_may_fail || source->takes_all || shape->merge->clauses.count > MOST_CLAUSES)
+    return rows_of_source(shape, more, is_fenced);
   shape->is_judged_ahead = judges_ahead(shape);
+  code_t values = shape->is_judged_ahead ? deciding_values(shape) : nullptr;
   codes_t items = {};
   codes_t lacks = {};
   code_t is_matched = only_matches(shape);
   bool spares_any = is_matched != nullptr;
   for (size_t i = 0; i < source->items.count; i++) {
-    const projected_t *item = source->items.items[i];
-    code_t is_used = item->is_always_needed ? nullptr : could_use(shape, item);
-    if (shape->is_judged_ahead && !item->is_always_needed) {
-      code_t is_passed = is_passed_by(shape, item->acting);
-      is_used = is_used ? sql(w, "(%C)", is_used) : nullptr;
-      sql_add(w, &lacks, SQL_ALL(w, is_used, is_passed));
-      is_used = SQL_ALL(w, is_used, sql(w, "NOT %C", is_passed));
+    need_t need = need_of(shape, source->items.items[i]);
+    code_t is_used = need_before_join(need);
+    if (shape->is_judged_ahead && !is_judged_by(need.item)) {
+      code_t is_passed = is_passed_by(shape, values, need.item);
+      need.takes_all_values = true;
+      sql_add(w, &lacks, SQL_ALL(w, need_before_join(need), is_passed));
+      is_used = SQL_ALL(w, sql(w, "NOT %C", is_passed), is_used);
     }
     sql_add(w, &items, copy_column(shape, i, is_used));
     spares_any |= is_used != nullptr;
   }
   if (!spares_any)
-    return rows_of_source(shape, more, false);
+    return rows_of_source(shape, more, is_fenced);
   late_add_nulls(shape);
   if (shape->is_judged_ahead) {
-    add_takers(shape);
+    add_takers(shape, values);
     sql_add(w, &items, sql(w, "%C AS @lacks_columns", sql_any(w, lacks)));
   }
   return SELECT(w, .items = SQL_LIST(w, sql(w, "*"), more),

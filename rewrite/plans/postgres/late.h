@@ -9,8 +9,8 @@
 
 #include "rewrite/plans/postgres/shape.h"
 
-/* Whether the source may compute a column that some row does not need. That may take a question. */
-bool late_may_matter(const shape_t *shape);
+/* Sets `source_may_fail` and `may_be_late`. That may take a question. */
+void late_survey(shape_t *shape);
 
 /* Whether the source is numbered for RETURNING. That copies its rows before they are judged, so a
  * source that may fail is numbered only if it has an order of its own. */
@@ -24,8 +24,11 @@ void late_add_nulls(shape_t *shape);
 
 /* The copy of the rows of `from`, where %u must be the source with no fence around it, as an item
  * of FROM. `clause` gives the clause that takes a row, and is kept as @clause beside the `own`
- * items. */
-code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own);
+ * items. `has_target` is whether the target is in `from` too. */
+code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own, bool has_target);
+
+/* All that ON reads of a source row, as one value. */
+code_t late_joined_values(const shape_t *shape);
 
 /* The names of the source's columns in such a copy. */
 code_t late_columns(const shape_t *shape);
@@ -33,6 +36,6 @@ code_t late_columns(const shape_t *shape);
 /* The query for a copy that is made before any join, with `more` items. A row lacks the columns of
  * the clauses that its own values rule out. It may add entries, and set `is_judged_ahead`: a row
  * with @lacks_columns then has only those of the clauses that take it in the snapshot. */
-code_t late_source(shape_t *shape, code_t more);
+code_t late_source(shape_t *shape, code_t more, bool is_fenced);
 
 #endif

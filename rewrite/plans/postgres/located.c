@@ -48,9 +48,10 @@ static code_t unmatched_verdict(const shape_t *shape) {
 static code_t late_pairs(shape_t *shape) {
   const writer_t *w = shape->w;
   late_add_nulls(shape);
-  code_t copy = late_copy(shape, join_with_target(shape, rows_of_source(shape, nullptr, false)),
-                          first_verdict(shape, unmatched_verdict(shape)),
-                          SQL_LIST(w, sql(w, LOCATION), returning_old_items(shape, FIRST_ROUND)));
+  code_t copy =
+      late_copy(shape, join_with_target(shape, rows_of_source(shape, nullptr, false)),
+                first_verdict(shape, unmatched_verdict(shape)),
+                SQL_LIST(w, sql(w, LOCATION), returning_old_items(shape, FIRST_ROUND)), true);
   return SELECT(
       w,
       .items = SQL_LIST(
@@ -65,9 +66,8 @@ static code_t marked_source(shape_t *shape) {
   bool is_numbered = late_keeps_order(shape) || shape->merge->ranks_matches;
   code_t marks = SQL_LIST(w, has_by_source ? sql(w, "true AS @has_source") : nullptr,
                           is_numbered ? sql(w, "~row_number() OVER () AS @position") : nullptr);
-  return join_needs_fence(shape->planner, shape->inserts.count > 0, has_by_source)
-             ? rows_of_source(shape, marks, true)
-             : late_source(shape, marks);
+  return late_source(shape, marks,
+                     join_needs_fence(shape->planner, shape->inserts.count > 0, has_by_source));
 }
 
 static code_t pairs(shape_t *shape) {

@@ -38,7 +38,7 @@ static shape_kind_t choose_kind(const shape_t *shape) {
   const table_t *target = shape->target;
   if (!shape_has(shape, ALL_CHANGES))
     return SHAPE_INSERT_ONLY;
-  if (shape_fits_one_row(shape))
+  if (!shape->has_volatile_target && shape_fits_one_row(shape))
     return SHAPE_ONE_ROW;
   if (shape_can_locate(shape))
     return is_lone_change(shape) ? SHAPE_JOINED : SHAPE_LOCATED;
@@ -46,8 +46,9 @@ static shape_kind_t choose_kind(const shape_t *shape) {
     planner_refuse(planner, "That needs a table, with the SELECT and UPDATE rights on all of it.",
                    "MERGE into \"%.*s\" cannot have REMOVE DUPLICATES", SPAN_ARGS(target->name));
   bool is_judged_once = planner_has_volatile_condition(planner) || shape->judges_by_volatile_view ||
-                        returning_needs_old_rows(shape) || rows_on_is_too_long(shape) ||
-                        shape->cannot_judge_again || shape->judges_after_lock ||
+                        shape->has_volatile_target || returning_needs_old_rows(shape) ||
+                        rows_on_is_too_long(shape) || shape->cannot_judge_again ||
+                        shape->judges_after_lock ||
                         (merge_count(shape->merge, BY_SOURCE_CHANGES) > 1 &&
                          table_has(target, MAY_SKIP_ROWS) && !shape->merge->entry);
   return is_judged_once ? SHAPE_BY_VALUE : SHAPE_JOINED;
@@ -117,7 +118,8 @@ static code_t build(shape_t *shape) {
   };
   const planner_t *planner = shape->planner;
   const writer_t *w = shape->w;
-  shape->judging = (judging_t){projection_make(planner, PROJECT_SOURCE), .sees_target = true};
+  shape->judging = (judging_t){projection_make(planner, PROJECT_SOURCE), .sees_target = true,
+                               .has_late_columns = shape->source_may_fail};
   shape->is_late = late_can_follow_verdicts(shape);
   shape->kind = choose_kind(shape);
   shape->is_late &= shape->kind == SHAPE_LOCATED || shape->kind == SHAPE_INSERT_ONLY;

@@ -48,21 +48,31 @@ static bool is_target_column(const shape_t *shape, const reference_t *reference)
   return reference->kind == REFERENCE_COLUMN && relation_is_target(reference->relation);
 }
 
-code_t rows_readable_columns(const shape_t *shape) {
+static code_t columns_read_by(const shape_t *shape, unsigned roles) {
   const writer_t *w = shape->w;
-  if (table_has(shape->target, MAY_SELECT))
-    return sql(w, "%t.*");
   codes_t columns = {};
   map_t seen = {};
   VECTOR_EACH (part, shape->merge->parts)
     VECTOR_EACH (reference, part->expression->references) {
-      if (part->scope == NOT_MATCHED || !is_target_column(shape, reference) ||
-          map_get(&seen, reference->column))
+      if (part->scope == NOT_MATCHED || !(roles & BIT(part->role)))
+        continue;
+      if (relation_is_target(whole_row_of(shape->planner, reference)))
+        return sql(w, "%t.*");
+      if (!is_target_column(shape, reference) || map_get(&seen, reference->column))
         continue;
       map_put(&seen, w->pool, reference->column, w->pool);
       sql_add(w, &columns, sql(w, "%t.%I", reference->column));
     }
   return sql_list(w, columns);
+}
+
+code_t rows_readable_columns(const shape_t *shape) {
+  return table_has(shape->target, MAY_SELECT) ? sql(shape->w, "%t.*") : columns_read_by(shape, ~0U);
+}
+
+code_t rows_deciding_columns(const shape_t *shape) {
+  return columns_read_by(shape, BIT(ROLE_ON) | BIT(ROLE_CONDITION) |
+                                    (shape->merge->returns_old ? BIT(ROLE_RETURNED) : 0));
 }
 
 bool rows_copy_would_do(const planner_t *planner, const expression_t *expression) {

@@ -41,6 +41,9 @@ code_t rows_verdict_by_source(const shape_t *shape, const judging_t *judging);
  * on, as a list. */
 code_t rows_readable_columns(const shape_t *shape);
 
+/* The same, without the columns that only values read, whatever the user's rights. */
+code_t rows_deciding_columns(const shape_t *shape);
+
 /* The terms of ON that are safe to evaluate again for a pair. They add nothing to the result, but
  * they let the server use an index, or prune partitions. May be empty. */
 code_t rows_access_hints(const shape_t *shape);

@@ -10,6 +10,7 @@
 #include "rewrite/plans/postgres/located.h"
 #include "rewrite/plans/postgres/returning.h"
 #include "rewrite/plans/postgres/rows.h"
+#include "rewrite/plans/postgres/source_tables.h"
 
 /* A tid cannot be hashed before PostgreSQL 12. */
 #define KEY_TEXT "~concat(@table, @tid)"
@@ -207,12 +208,18 @@ static code_t with_newest_versions(const shape_t *shape) {
 static code_t late_retry(const shape_t *shape, code_t own) {
   const writer_t *w = shape->w;
   code_t is_missed = sql(w, "%C IS TRUE", has_key_in(w, ROW_TEXT, sql(w, "#missed"), nullptr));
-  code_t was_taken = sql_only_if(w, SQL_ALL(w, is_missed, rows_on(shape)),
-                                 sql(w, "%C > 0", rows_verdict(shape, MATCHED)));
+  code_t on = rows_on(shape);
+  /* A volatile ON is not asked again: the source row is known by the values that it read. */
+  if (planner_is_volatile(shape->planner, shape->merge->on))
+    on = SQL_ALL(w, rows_access_hints(shape),
+                 sql_is_in_hashed(w, sql(w, "~concat(" ROW_TEXT ", %C)", late_joined_values(shape)),
+                                  sql(w, "SELECT ~concat(" KEY_TEXT ", %C) FROM #missed AS %u",
+                                      late_joined_values(shape))));
+  code_t was_taken =
+      sql_only_if(w, SQL_ALL(w, is_missed, on), sql(w, "%C > 0", rows_verdict(shape, MATCHED)));
   code_t pairs =
       SELECT(w, .items = sql(w, "%u.*, " LOCATION),
-             .from = sql(w, "%Q AS %u\nJOIN %T ON %C", rows_of_source(shape, nullptr, false),
-                         rows_on(shape)),
+             .from = sql(w, "%Q AS %u\nJOIN %T ON %C", rows_of_source(shape, nullptr, false), on),
              .where = SQL_ALL(w, sql_exists(w, sql(w, "#missed"), nullptr), is_missed, was_taken));
   code_t from = sql(w, "%Q AS %u%C%C", pairs,
                     once_for_row(w, sql(w, "%C AS @latest", latest_version(shape)), "found"),
@@ -221,9 +228,9 @@ static code_t late_retry(const shape_t *shape, code_t own) {
                       rows_verdict(shape, NOT_MATCHED));
   code_t id = sql(w, "((SELECT ~jsonb_object(~array_agg(" KEY_TEXT "), ~array_agg(@id::~text))\n"
                      "  FROM #missed) ->> " KEY_TEXT ")::bigint AS @id");
-  return SELECT(w, .items = SQL_LIST(w, sql(w, "*"), shape->returns ? id : nullptr),
-                .from =
-                    late_copy(shape, from, clause, SQL_LIST(w, sql(w, ROW_KEY ", @latest"), own)));
+  return SELECT(
+      w, .items = SQL_LIST(w, sql(w, "*"), shape->returns ? id : nullptr),
+      .from = late_copy(shape, from, clause, SQL_LIST(w, sql(w, ROW_KEY ", @latest"), own), false));
 }
 
 static void add_retry(shape_t *shape) {
@@ -277,6 +284,18 @@ static code_t is_row_hidden(const shape_t *shape) {
                                 : sql(w, "@retried > 0 AND %C", hidden));
 }
 
+/* With no server to ask, it is not known until now whether the source could be read again. */
+static code_t check_second_reading(const shape_t *shape) {
+  const writer_t *w = shape->w;
+  code_t missed = sql_count(w, sql(w, "#missed"), nullptr);
+  code_t varies = shape->planner->request->answers ? nullptr : source_proves_volatile(shape);
+  return SQL_ALL(
+      w,
+      varies ? sql_raise_if(w, sql(w, "%C > 0 AND (%C)", missed, varies), RAISED_SOURCE_VARIES)
+             : nullptr,
+      sql_raise_if(w, sql(w, "@retried <> %C", missed), RAISED_CONCURRENT_CHANGE));
+}
+
 static void add_moved(shape_t *shape) {
   const writer_t *w = shape->w;
   code_t tally = SELECT(
@@ -291,12 +310,8 @@ static void add_moved(shape_t *shape) {
                    "    ~array_agg(~concat(@now)) FILTER (WHERE @redo > 0)) AS @map",
                    may_miss_own_rows(shape) ? sql(w, " AND NOT @is_ours") : nullptr));
   code_t checks = SQL_ALL(
-      w,
-      shape->is_late
-          ? sql_raise_if(w, sql(w, "@retried <> %C", sql_count(w, sql(w, "#missed"), nullptr)),
-                         RAISED_CONCURRENT_CHANGE)
-          : nullptr,
-      check_hit_once(shape), sql_raise_if(w, is_row_hidden(shape), RAISED_ROW_SECURITY),
+      w, shape->is_late ? check_second_reading(shape) : nullptr, check_hit_once(shape),
+      sql_raise_if(w, is_row_hidden(shape), RAISED_ROW_SECURITY),
       shape->cannot_judge_again ? sql_raise_if(w, sql(w, "@moved > 0"), RAISED_CONCURRENT_CHANGE)
                                 : nullptr);
   shape_add(shape, sql(w, "#moved"),

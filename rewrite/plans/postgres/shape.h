@@ -43,11 +43,12 @@ typedef struct {
   /* The server would mishandle a subquery: see old_release.h. */
   bool judges_after_lock;       /* so a changed row is judged from a copy */
   bool cannot_judge_again;      /* so a changed row fails the MERGE */
-  bool may_be_late;             /* some column of the source may fail: see late.h */
+  bool source_may_fail;         /* in a column that some row does not need: see late.h */
+  bool may_be_late;             /* and it can be read twice */
   bool is_late;                 /* and each row is judged before it is copied */
   bool is_judged_ahead;         /* or a join of its own tells which columns to copy */
   bool has_one_round;           /* it fails if a row is passed over: see one_round.h */
-  bool has_volatile_target;     /* known only if the source may be late */
+  bool has_volatile_target;     /* a view that may give other rows at each reading */
   bool judges_by_volatile_view; /* in a subquery of ON or a condition */
   bool returns, returns_source;
 

@@ -44,20 +44,31 @@ source_tables_t source_tables(const shape_t *shape) {
   return survey_tables(shape, shape->merge->source.tables);
 }
 
-/* pg_depend leaves out the built-in functions, so the calls are read from each view's own tree.
- * There SKIP LOCKED is the wait policy 1. */
 static code_t volatile_views(const writer_t *w, cells_t tables) {
   code_t views = SELECT(w, .items = sql(w, "~unnest(%C)", traits_reached_relations(w)),
                         .from = sql(w, "~pg_class @c"), .where = is_named(w, "c", tables));
-  code_t calls =
-      sql(w, "SELECT (~regexp_matches(@r.ev_action::~text, 'funcid ([0-9]+)', 'g'))[1]::~oid");
-  code_t calls_volatile = sql_exists(
-      w, sql(w, "~pg_proc @p"), sql(w, "@p.provolatile = 'v' AND @p.oid = ANY (ARRAY%Q)", calls));
-  return SELECT(w, .items = sql(w, "@r.ev_class"), .from = sql(w, "~pg_rewrite @r"),
-                .where = sql(w,
-                             "@r.ev_class = ANY (ARRAY%Q) AND @r.ev_type = '1'\n"
-                             "AND (~strpos(@r.ev_action::~text, ':waitPolicy 1') > 0 OR %C)",
-                             views, calls_volatile));
+  return SELECT(
+      w, .items = sql(w, "@r.ev_class"), .from = sql(w, "~pg_rewrite @r"),
+      .where =
+          sql(w, "@r.ev_class = ANY (ARRAY%Q) AND @r.ev_type = '1'\nAND " VIEW_IS_VOLATILE, views));
+}
+
+code_t source_proves_volatile(const shape_t *shape) {
+  const writer_t *w = shape->w;
+  const merge_t *merge = shape->merge;
+  codes_t names = {};
+  for (size_t i = 0; i < merge->with_count + 2; i++) {
+    const expression_t *query = i < merge->with_count    ? merge->with[i].body
+                                : i == merge->with_count ? merge->source.expression
+                                                         : merge->on;
+    for (size_t k = 0; query && k < query->calls.count; k++)
+      sql_add(w, &names, sql(w, "%L", query->calls.items[k]));
+  }
+  code_t is_called = sql(w, "@p.provolatile = 'v' AND @p.proname IN (%C)", sql_list(w, names));
+  return SQL_ANY(w, names.count > 0 ? sql_exists(w, sql(w, "~pg_proc @p"), is_called) : nullptr,
+                 merge->source.tables.count > 0
+                     ? sql(w, "EXISTS %Q", volatile_views(w, merge->source.tables))
+                     : nullptr);
 }
 
 bool has_volatile_view(const shape_t *shape, cells_t tables) {

@@ -17,4 +17,8 @@ source_tables_t source_tables(const shape_t *shape);
  * take questions. */
 bool has_volatile_view(const shape_t *shape, cells_t tables);
 
+/* For a plan that is made with no server to ask: a test that the source reads such a view, or that
+ * it or ON calls a volatile function. May be empty. */
+code_t source_proves_volatile(const shape_t *shape);
+
 #endif

@@ -1,4 +1,5 @@
 /* The query that fills a stage: it gives each pair its verdict and its new values. */
+#include "rewrite/plans/need.h"
 #include "rewrite/plans/warehouse/shape.h"
 #include "rewrite/plans/with.h"
 
@@ -23,7 +24,8 @@ static bool every_row_uses_every_column(const warehouse_t *wh) {
       return false;
   }
   VECTOR_EACH (item, wh->projection->source.items)
-    if (!(*item)->is_always_needed && (*item)->acting.count < kinds)
+    if (!(*item)->is_always_needed &&
+        ((*item)->acting.count < kinds || need_may_be_passed_by(*item)))
       return false;
   return true;
 }
@@ -50,7 +52,7 @@ static code_t verdict(const warehouse_t *wh, bool foresees) {
   const writer_t *w = wh->w;
   judging_t judging = {wh->projection, .is_surplus = sql(w, "@match_number > 1"),
                        .finds_unchanged = wh->finds_unchanged && !foresees,
-                       .stops_at_volatile = foresees};
+                       .stops_at_volatile = foresees, .has_late_columns = wh->is_lazy};
   codes_t choices = {};
   for (match_t match = MATCHED; match <= NOT_MATCHED_BY_SOURCE; match++)
     if (stages_rows_of(wh, match))
@@ -70,6 +72,20 @@ static bool is_needed(const warehouse_t *wh, const projected_t *item) {
   return is_used && !item->is_hidden;
 }
 
+/* With ON FALSE and BY SOURCE the sides meet in a UNION, which evaluates all that passes it. */
+static code_t source_column(const warehouse_t *wh, const pairing_t *pairing,
+                            const projected_t *item) {
+  if (!pairing->has_source)
+    return sql(wh->w, "NULL AS %C", item->name);
+  code_t value = sql(wh->w, "@s.%C", item->name);
+  code_t is_used = wh->is_lazy && !pairing->has_target &&
+                           stages_rows_of(wh, NOT_MATCHED_BY_SOURCE) && wh->stages.count == 1
+                       ? need_before_join((need_t){
+                             wh->planner, &(judging_t){.projection = wh->projection}, .item = item})
+                       : nullptr;
+  return is_used ? sql(wh->w, "%C AS %C", sql_only_if(wh->w, is_used, value), item->name) : value;
+}
+
 static code_t pairs(const warehouse_t *wh, const pairing_t *pairing) {
   const writer_t *w = wh->w;
   codes_t items = {};
@@ -80,7 +96,7 @@ static code_t pairs(const warehouse_t *wh, const pairing_t *pairing) {
     sql_add(w, &items, sql(w, "~row_number() OVER (PARTITION BY @source_row) AS @match_number"));
   VECTOR_EACH (item, wh->projection->source.items)
     if (is_needed(wh, *item))
-      sql_add(w, &items, sql(w, pairing->has_source ? "@s.%C" : "NULL AS %C", (*item)->name));
+      sql_add(w, &items, source_column(wh, pairing, *item));
   VECTOR_EACH (item, wh->projection->target.items)
     if (is_needed(wh, *item))
       sql_add(w, &items,
@@ -90,16 +106,15 @@ static code_t pairs(const warehouse_t *wh, const pairing_t *pairing) {
 
 /* A volatile condition cannot be asked twice. So a row that reaches one is foreseen to be for that
  * clause, and may turn out to be for a later one. */
-static code_t may_be_for(const warehouse_t *wh, code_t foreseen, clause_set_t clauses) {
-  clause_set_t possible = {};
-  VECTOR_EACH (each, clauses) {
-    const clause_t *first = wh->merge->clauses.items;
-    while (first->number < (*each)->number &&
-           (first->match != (*each)->match || !planner_is_volatile(wh->planner, first->condition)))
-      first++;
-    VECTOR_PUSH(wh->w->pool, possible, first);
+static code_t is_in_use(const warehouse_t *wh, code_t foreseen, const projected_t *item) {
+  need_t need = {wh->planner, &(judging_t){.projection = wh->projection}, .item = item};
+  if (wh->stages.count == 1 && !planner_has_volatile_condition(wh->planner)) {
+    need.sees_target = true;
+    return need_after_verdict(need, foreseen);
   }
-  return verdict_is_among(wh->w, foreseen, possible);
+  return SQL_ALL(wh->w,
+                 verdict_is_among(wh->w, foreseen, verdicts_foreseen(wh->planner, item->acting)),
+                 wh->stages.count == 1 ? need_before_join(need) : nullptr);
 }
 
 /* A fence evaluates all that passes it. So a source column passes only in the rows that use it. */
@@ -109,9 +124,10 @@ static code_t columns_in_use(const warehouse_t *wh) {
   codes_t items = {};
   VECTOR_EACH (each, wh->projection->source.items) {
     const projected_t *item = *each;
-    code_t value = sql_only_if(w, may_be_for(wh, foreseen, item->acting), item->name);
     if (item->acting.count > 0 && is_needed(wh, item))
-      sql_add(w, &items, sql(w, "%C AS %C", value, item->name));
+      sql_add(w, &items,
+              sql(w, "%C AS %C", sql_only_if(w, is_in_use(wh, foreseen, item), item->name),
+                  item->name));
   }
   VECTOR_EACH (item, wh->projection->target.items)
     if (is_needed(wh, *item))

@@ -50,8 +50,10 @@ static void check_target(const warehouse_t *wh) {
     return;
   planner_check_target(planner);
   if (target->kind == TABLE_VIEW &&
-      (!wh->can->lock_through_views || table_has(target, INSTEAD_INSERTS) ||
-       table_has(target, INSTEAD_UPDATES) || table_has(target, INSTEAD_DELETES)))
+      (!wh->can->lock_through_views ||
+       (merge_count(wh->merge, ALL_CHANGES) > 0 && table_has(target, IS_VOLATILE)) ||
+       table_has(target, INSTEAD_INSERTS) || table_has(target, INSTEAD_UPDATES) ||
+       table_has(target, INSTEAD_DELETES)))
     planner_refuse(planner, "MERGE into the table under it.",
                    "cannot merge into view \"%.*s\" on this server", SPAN_ARGS(target->name));
   if (merge_count(wh->merge, ALL_CHANGES) == 0)

@@ -165,7 +165,9 @@ WHERE CAST(CASE WHEN (
   SELECT mp__is_current
     AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_rewrite mp__r WHERE mp__r.ev_type <> '1' AND mp__r.ev_enabled <> 'D' AND mp__r.ev_class = ANY (mp__c.mp__reached))
       AND NOT (pg_catalog.row_security_active(mp__c.oid) OR EXISTS (SELECT 1 FROM pg_catalog.pg_class mp__b WHERE mp__b.relrowsecurity AND mp__b.oid <> mp__c.oid AND mp__b.oid = ANY (mp__c.mp__reached)))
-      AND NOT (SELECT pg_catalog.bool_or(pg_catalog.textregexeq(mp__r.ev_action::pg_catalog.text, ':jointree .*:funcid (1574|1598|2649|3432) .*:targetList')) FROM pg_catalog.pg_rewrite mp__r WHERE mp__r.ev_class = ANY (mp__c.mp__reached)) IS TRUE
+      AND NOT (SELECT pg_catalog.bool_or((pg_catalog.strpos(mp__r.ev_action::pg_catalog.text, ':waitPolicy 1') > 0 OR EXISTS (SELECT 1 FROM pg_catalog.pg_proc mp__p
+        WHERE mp__p.provolatile = 'v' AND mp__p.oid = ANY (ARRAY(
+          SELECT (pg_catalog.regexp_matches(mp__r.ev_action::pg_catalog.text, 'funcid ([0-9]+)', 'g'))[1]::pg_catalog.oid))))) FROM pg_catalog.pg_rewrite mp__r WHERE mp__r.ev_class = ANY (mp__c.mp__reached)) IS TRUE
       AND NOT EXISTS (
         SELECT 1
         FROM pg_catalog.pg_trigger mp__g
