@@ -7,9 +7,11 @@
 #include "proxy/session/parameters.h"
 #include "rewrite/dialect.h"
 
-/* The smallest groups that pay. What a prepared execution of the PostgreSQL plan costs grows with
- * the length of its SQL, so a group must stand in for so many bytes of that. */
-enum { LEAST_FOR_WAREHOUSE = 3, LEAST_FOR_POSTGRES = 32, LEAST_PREPARED_BYTES = 256 * 1024 };
+/* The smallest groups that pay. Against prepared executions, a direct group must make up for the
+ * recheck of its study, unless an earlier one has. Any other must stand in for so many bytes of
+ * their SQL, with whose length their cost grows. */
+enum { LEAST_FOR_WAREHOUSE = 3, LEAST_FOR_POSTGRES = 32, LEAST_FOR_FIRST_DIRECT = 96 };
+enum { LEAST_PREPARED_BYTES = 256 * 1024 };
 /* pgjdbc ends a batch after 256 executions. */
 enum { MOST_NEEDED = 200 };
 /* After so many in a row, more are likely to be on their way. */
@@ -29,6 +31,47 @@ void group_forget(grouping_t *grouping) {
   submission_release(grouping->grouped);
   planned_release(grouping->study);
   *grouping = (grouping_t){.lasting = grouping->lasting};
+}
+
+void group_forget_all(grouping_t *grouping) {
+  group_forget(grouping);
+  for (size_t i = 0; i < MOST_KEPT_STUDIES; i++)
+    planned_release(grouping->lasting.studies[i].study);
+}
+
+void group_drop_study(grouping_t *grouping) {
+  for (size_t i = 0; i < MOST_KEPT_STUDIES; i++)
+    if (grouping->lasting.studies[i].study == grouping->study)
+      grouping->lasting.studies[i].epoch = 0;
+  planned_release(grouping->study);
+  grouping->study = nullptr;
+  grouping->is_unchecked = false;
+}
+
+/* It takes the place of one that is out of date, or else of the oldest. */
+static void keep_study(session_t *session) {
+  kept_study_t *kept = session->grouping.lasting.studies;
+  size_t place = 0;
+  while (place < MOST_KEPT_STUDIES - 1 && kept[place].epoch == session->facts.epoch)
+    place++;
+  planned_release(kept[place].study);
+  memmove(kept + 1, kept, place * sizeof *kept);
+  kept[0] = (kept_study_t){planned_share(session->grouping.study), session->facts.epoch};
+}
+
+static planned_t *find_kept_study(const session_t *session, const prepared_t *prepared) {
+  for (size_t i = 0; i < MOST_KEPT_STUDIES; i++) {
+    const kept_study_t *kept = &session->grouping.lasting.studies[i];
+    if (kept->epoch == session->facts.epoch &&
+        span_equal(kept->study->submission->fields.text, prepared->submission->fields.text) &&
+        span_equal(kept->study->plan.batch->types, group_types_of(prepared)))
+      return kept->study;
+  }
+  return nullptr;
+}
+
+static bool is_direct(const planned_t *study) {
+  return batch_step(&study->plan, BATCH_DIRECT).len > 0;
 }
 
 void group_decline(session_t *session, const submission_t *submission) {
@@ -75,13 +118,16 @@ static void act_on_study(session_t *session, task_t *task) {
   grouping_t *grouping = &session->grouping;
   if (!task->refusal && !extended_has_plan(session, task))
     return;
-  if (!task->refusal)
-    grouping->grouped = submit(session, sql_span(&task->planned->plan.steps.items[BATCH_MERGE].sql),
-                               group_types_of(task->prepared));
-  if (grouping->grouped)
+  const plan_t *plan = &task->planned->plan;
+  if (!task->refusal && !is_direct(task->planned))
+    grouping->grouped = submit(session, batch_step(plan, BATCH_MERGE), plan->batch->types);
+  if (grouping->grouped || (!task->refusal && is_direct(task->planned))) {
     grouping->study = planned_share(task->planned);
-  else
+    if (!find_kept_study(session, task->prepared))
+      keep_study(session);
+  } else {
     group_decline(session, task->submission);
+  }
   task_end(session);
 }
 
@@ -130,8 +176,9 @@ static bool can_have_block(const session_t *session) {
           (!transaction->has_false_ends || transaction_has_status(transaction)));
 }
 
-/* A group takes three round trips more than a pipeline. At a millisecond each they cost as much as
- * the group itself. A long wait may have been chance, and counts for a hundred times its length. */
+/* A group takes up to three round trips more than a pipeline. At a millisecond each they cost as
+ * much as the group itself. A long wait may have been chance, and counts for a hundred times its
+ * length. */
 static size_t distance(const session_t *session) {
   uint64_t round_trip = session->grouping.lasting.round_trip;
   bool counts = session->options->grouping == GROUPING_AUTO &&
@@ -139,22 +186,33 @@ static size_t distance(const session_t *session) {
   return counts ? MAX(1, MIN(round_trip / NS_PER_MS, MOST_GROUPED_ROWS)) : 1;
 }
 
+/* One long wait after a short one is put down to a busy machine. */
 static void end_wait(session_t *session) {
   grouping_t *grouping = &session->grouping;
   if (grouping->asked_at == 0)
     return;
   grouping->lasting.timed_at = session->hooks->now();
-  grouping->lasting.round_trip = grouping->lasting.timed_at - grouping->asked_at;
+  uint64_t wait = grouping->lasting.timed_at - grouping->asked_at;
+  grouping->lasting.round_trip = grouping->lasting.was_near ? 0 : wait;
+  grouping->lasting.was_near = wait < 2 * NS_PER_MS;
   grouping->asked_at = 0;
 }
 
-static size_t least_that_pays(const session_t *session, const prepared_t *prepared) {
+/* `study` may be NULL, and is then hoped to be direct. */
+static size_t least_that_pays(const session_t *session, const prepared_t *prepared,
+                              const planned_t *study) {
   if (prepared->planned->plan.kind == PLAN_WAREHOUSE)
     return LEAST_FOR_WAREHOUSE;
+  size_t least = LEAST_FOR_POSTGRES;
   bool is_parsed_again = prepared->submission->fields.name.len == 0 && !prepared->has_been_used;
+  bool is_long =
+      session->grouping.has_grouped || session->grouping.repeats >= LEAST_FOR_FIRST_DIRECT;
   size_t length = planned_first_step(prepared->planned)->sql.text.count;
-  size_t least = is_parsed_again ? 0 : MIN(LEAST_PREPARED_BYTES / length, MOST_NEEDED);
-  return distance(session) * MAX(least, LEAST_FOR_POSTGRES);
+  if (!is_parsed_again && study && !is_direct(study))
+    least = MAX(least, MIN(LEAST_PREPARED_BYTES / length, MOST_NEEDED));
+  else if (!is_parsed_again && !is_long)
+    least = LEAST_FOR_FIRST_DIRECT;
+  return distance(session) * least;
 }
 
 static bool run_singly(grouping_t *grouping, size_t count) {
@@ -162,11 +220,60 @@ static bool run_singly(grouping_t *grouping, size_t count) {
   return false;
 }
 
+/* Returns NULL, and says how many are to run one by one, if there is no group that pays. */
+static group_t *form_group(session_t *session, const message_t *message, size_t least) {
+  grouping_t *grouping = &session->grouping;
+  extent_t found =
+      group_gather(session, message->onward, MOST_GROUPED_ROWS >> grouping->failures, nullptr);
+  span_t bytes = span_slice(message->onward, 0, found.bytes);
+  group_t *group = found.count < least ? nullptr : group_new(session, bytes, found.count, least);
+  if (group && (!group->is_ranked || group_count_rounds(group)))
+    return group;
+  group_free(group);
+  run_singly(grouping, found.count);
+  return nullptr;
+}
+
+/* Returns false if it is plain that waiting for the server would be in vain. */
+static bool may_pay(session_t *session, const message_t *message, size_t least) {
+  group_t *group = form_group(session, message, least);
+  bool is_formed = group != nullptr;
+  group_free(group);
+  return is_formed;
+}
+
+/* Returns the study that says what pays; or NULL. Only a direct one is used again. */
+static const planned_t *recall_study(session_t *session, const prepared_t *prepared) {
+  grouping_t *grouping = &session->grouping;
+  planned_t *known = grouping->study ? grouping->study : find_kept_study(session, prepared);
+  if (!grouping->study && known && is_direct(known)) {
+    grouping->study = planned_share(known);
+    grouping->is_unchecked = true;
+  }
+  return known;
+}
+
+/* The server owes nothing. */
+static bool start(session_t *session, prepared_t *prepared, const message_t *message) {
+  grouping_t *grouping = &session->grouping;
+  if (!grouping->study && study(session, prepared))
+    return true;
+  if (!grouping->study)
+    return false;
+  group_t *group =
+      form_group(session, message, least_that_pays(session, prepared, grouping->study));
+  if (!group || can_have_block(session))
+    return group && group_start(session, group);
+  run_singly(grouping, group->count);
+  group_free(group);
+  return false;
+}
+
 static bool consider(session_t *session, prepared_t *prepared, const message_t *message) {
   grouping_t *grouping = &session->grouping;
   bool is_staged = prepared->planned->plan.kind == PLAN_WAREHOUSE;
   end_wait(session);
-  size_t least = least_that_pays(session, prepared);
+  size_t least = least_that_pays(session, prepared, recall_study(session, prepared));
   size_t most = MOST_GROUPED_ROWS >> grouping->failures;
   if (most < least) {
     grouping->failures = 0;
@@ -177,7 +284,8 @@ static bool consider(session_t *session, prepared_t *prepared, const message_t *
   bool is_promising =
       found.may_grow && is_busy && (is_staged || grouping->repeats >= PROMISING_REPEATS);
   /* After a Sync, the server is idle only because the client has just gone on. */
-  if (found.count < least && found.may_grow && !is_busy && session->batch.state != BATCH_HAS_RUN)
+  if (!is_busy && session->batch.state != BATCH_HAS_RUN &&
+      (is_staged ? found : group_gather(session, message->onward, most, nullptr)).may_grow)
     return run_singly(grouping, 1);
   /* A server that keeps up with the client is not made to report after every few executions. */
   bool keeps_up = !is_busy && !is_staged && grouping->repeats >= PROMISING_REPEATS;
@@ -187,6 +295,8 @@ static bool consider(session_t *session, prepared_t *prepared, const message_t *
   if (buf_len(&prepared->parameter_types) == 0)
     renew_learn_types(session, parameters_read_bind(message_body(message)).statement, prepared);
   if (session->expected.count > 0) {
+    if (grouping->study && found.count >= least && !may_pay(session, message, least))
+      return false;
     /* Only behind a few executions does the wait tell how far away the server is. */
     if (grouping->repeats <= PROMISING_REPEATS)
       grouping->asked_at = session->hooks->now();
@@ -194,14 +304,7 @@ static bool consider(session_t *session, prepared_t *prepared, const message_t *
   }
   if (session->retry.recording != RECORDING_NOTHING || session_is_over_budget(session))
     return run_singly(grouping, found.count);
-  if (!grouping->study && study(session, prepared))
-    return true;
-  if (!grouping->study)
-    return false;
-  found = group_gather(session, message->onward, most, nullptr);
-  if (found.count < least || !can_have_block(session))
-    return run_singly(grouping, found.count);
-  return group_start(session, span_slice(message->onward, 0, found.bytes), found.count, least);
+  return start(session, prepared, message);
 }
 
 bool group_takes_bind(session_t *session, const message_t *message) {

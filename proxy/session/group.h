@@ -5,7 +5,9 @@
  * them itself. A group that fails is rolled back, and they are read as if it had never been tried.
  *
  *   group.c        whether, and when, to start one
- *   group_rows.c   reads the executions out of the client's bytes, and binds their values
+ *   group_rows.c   reads the executions out of the client's bytes
+ *   group_ranks.c  finds their repeated keys, where that needs no server
+ *   group_values.c binds their values
  *   group_task.c   runs it */
 #ifndef PROXY_SESSION_GROUP_H
 #define PROXY_SESSION_GROUP_H
@@ -14,6 +16,14 @@
 
 typedef struct group group_t;
 
+enum { MOST_KEPT_STUDIES = 4 };
+
+/* From an earlier repetition. It can be used again if it has BATCH_RECHECK. */
+typedef struct {
+  planned_t *study; /* may be NULL */
+  uint64_t epoch;   /* of the facts */
+} kept_study_t;
+
 typedef struct {
   /* These last while a transaction repeats one text on the unnamed portal. */
   size_t repeats;          /* how often it has been bound */
@@ -21,8 +31,10 @@ typedef struct {
   size_t singles;          /* so many more must run one by one */
   unsigned failures;       /* each halves the next group, which closes in on the row at fault */
   planned_t *study;        /* for PURPOSE_GROUP */
-  submission_t *grouped;   /* its MERGE */
-  planned_t *plan;         /* of that, if it may be run again */
+  bool has_grouped;
+  bool is_unchecked;     /* it was made for an earlier repetition */
+  submission_t *grouped; /* its MERGE */
+  planned_t *plan;       /* of that, if it may be run again */
 
   uint64_t asked_at; /* when it began to wait for the server; 0 if it is not waiting */
 
@@ -30,6 +42,8 @@ typedef struct {
     /* A text that is not worth another study for a while, unless the facts change. */
     uint64_t declined, declined_epoch, declined_at;
     uint64_t round_trip, timed_at; /* how long the latest wait took, and when it ended */
+    bool was_near;
+    kept_study_t studies[MOST_KEPT_STUDIES]; /* the newest first */
   } lasting;
 } grouping_t;
 
@@ -39,6 +53,8 @@ bool group_takes_bind(session_t *session, const message_t *message);
 void group_note_bind(grouping_t *grouping, span_t result_formats);
 /* The repetition has ended. */
 void group_forget(grouping_t *grouping);
+/* So has the session. */
+void group_forget_all(grouping_t *grouping);
 
 /* For each message of the server's while a group runs. */
 void group_see_reply(session_t *session, const message_t *message, const handling_t *handling);

@@ -1,15 +1,13 @@
-/* The executions of a group, as the client sent them. Their values go to the server byte for byte,
- * each with the format and the type that it had. */
+/* Finds the executions of a group among the client's messages. */
+#include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/session/group_internal.h"
+#include "proxy/session/group_values.h"
 #include "proxy/session/parameters.h"
 
-enum { INT8_OID = 20, INT2_OID = 21, INT4_OID = 23, UNKNOWN_OID = 705 };
+enum { UNKNOWN_OID = 705 };
 /* Redshift takes no more parameters, and is slow to plan a long UNION. */
 enum { MOST_VALUES = INT16_MAX, MOST_UNITED_ROWS = 256, MOST_BYTES = 1024 * 1024 };
-/* A statement with more is not grouped. */
-enum { MOST_PARAMETERS = MAX_COLUMNS / 2 };
 
 span_t group_types_of(const prepared_t *prepared) {
   span_t description = buf_span(&prepared->parameter_types);
@@ -18,31 +16,6 @@ span_t group_types_of(const prepared_t *prepared) {
 
 static size_t count_parameters(const prepared_t *prepared) {
   return group_types_of(prepared).len / sizeof(uint32_t);
-}
-
-static uint32_t type_of(const group_row_t *row, size_t index) {
-  return wire_peek_u32(group_types_of(row->prepared).base + index * sizeof(uint32_t));
-}
-
-/* With its length. */
-static span_t take_value(span_t *values) {
-  uint32_t len = wire_peek_u32(values->base);
-  span_t value = span_slice(*values, 0, sizeof len + (len > INT32_MAX ? 0 : len));
-  *values = span_after(*values, value.len);
-  return value;
-}
-
-static bool is_null(span_t value) {
-  return wire_peek_u32(value.base) > INT32_MAX;
-}
-
-static span_t format_of(const group_row_t *row, size_t index) {
-  size_t at = row->formats.len > sizeof(uint16_t) ? index * sizeof(uint16_t) : 0;
-  return row->formats.len > 0 ? span_slice(row->formats, at, at + sizeof(uint16_t)) : SPAN("\0\0");
-}
-
-static bool is_integer(uint32_t type) {
-  return type == INT2_OID || type == INT4_OID || type == INT8_OID;
 }
 
 typedef struct {
@@ -97,8 +70,8 @@ static bool read_parameters(const gatherer_t *gatherer, span_t parameters, group
 }
 
 /* In binary, a count is followed by the weight in base 10,000, the sign and the scale. */
-static bool has_few_digits(span_t number, span_t format) {
-  if (format.base[1]) {
+static bool has_few_digits(span_t number, uint16_t format) {
+  if (format != 0) {
     wire_reader_t reader = {.rest = number};
     wire_read_u16(&reader);
     int16_t weight = (int16_t)wire_read_u16(&reader);
@@ -112,19 +85,16 @@ static bool has_few_digits(span_t number, span_t format) {
   return whole <= UNITED_WHOLE_DIGITS && number.len - whole <= 1 + UNITED_SCALE;
 }
 
-/* `value` has its length. The cast of a numeric in a UNION also changes its scale. */
-static bool can_carry(const batch_plan_t *study, const group_row_t *row, size_t index,
-                      span_t value) {
-  uint32_t type = type_of(row, index);
+/* The cast of a numeric in a UNION also changes its scale. */
+static bool can_carry(const batch_plan_t *study, size_t index, value_t value) {
   bool is_cast = study->merged.is_cast[index];
-  if (type == 0 || type == UNKNOWN_OID)
+  if (value.type == 0 || value.type == UNKNOWN_OID)
     return false;
-  if (study->merged.is_values_list || (!is_cast && type != NUMERIC_OID))
+  if (study->merged.is_values_list || (!is_cast && value.type != NUMERIC_OID))
     return true;
   return study->is_loosely_typed[index] &&
-         (is_null(value) ||
-          (is_cast && type == NUMERIC_OID &&
-           has_few_digits(span_after(value, sizeof(uint32_t)), format_of(row, index))));
+         (value.is_null ||
+          (is_cast && value.type == NUMERIC_OID && has_few_digits(value.bytes, value.format)));
 }
 
 /* An upsert casts its values. Only when it runs alone is the server asked whether an INSERT would
@@ -139,21 +109,21 @@ static bool types_fit(gatherer_t *gatherer, const group_row_t *row) {
   if (gatherer->study->types_by_memory && parsed->name.len == 0 &&
       !span_equal(parsed->parameter_types, group_types_of(row->prepared)))
     return false;
-  span_t fixed = gatherer->study->fixed_types;
-  if ((fixed.len > 0 && !span_equal(fixed, group_types_of(row->prepared))) ||
+  if ((gatherer->study->has_fixed_types &&
+       !span_equal(gatherer->study->types, group_types_of(row->prepared))) ||
       !has_tried_types(gatherer, row->prepared))
     return false;
-  span_t values = row->values;
-  for (size_t i = 0; values.len > 0; i++) {
-    bool is_loose = gatherer->study->is_loosely_typed[i];
-    uint32_t type = type_of(row, i);
-    uint32_t *first = &gatherer->types[i];
-    span_t value = take_value(&values);
-    bool counts = !is_null(value) || !is_loose;
+  for (value_reader_t reader = values_of(row); reader.rest.len > 0;) {
+    size_t index = reader.index;
+    bool is_loose = gatherer->study->is_loosely_typed[index];
+    uint32_t *first = &gatherer->types[index];
+    value_t value = value_take(&reader);
+    bool counts = !value.is_null || !is_loose;
     if (counts && !*first)
-      *first = type;
-    if (!can_carry(gatherer->study, row, i, value) ||
-        (counts && type != *first && !(is_loose && is_integer(type) && is_integer(*first))))
+      *first = value.type;
+    bool are_integers = is_loose && type_is_integer(value.type) && type_is_integer(*first);
+    if (!can_carry(gatherer->study, index, value) ||
+        (counts && value.type != *first && !are_integers))
       return false;
   }
   return true;
@@ -210,37 +180,36 @@ extent_t group_gather(const session_t *session, span_t bytes, size_t most, group
   return found;
 }
 
-/* A NULL is given the type of the other values, which it could otherwise change. */
-static void find_types_for_nulls(const group_t *group, uint32_t *types) {
-  for (const group_row_t *row = group->rows; row < group->rows + group->count; row++) {
-    span_t values = row->values;
-    for (size_t i = 0; values.len > 0; i++)
-      if (!is_null(take_value(&values)) || row == group->rows)
-        types[i] = type_of(row, i);
-  }
+void group_free(group_t *group) {
+  if (!group)
+    return;
+  for (size_t i = 0; i < group->count; i++)
+    buf_free(&group->rows[i].returned);
+  buf_free(&group->messages);
+  buf_free(&group->description);
+  free(group->rows);
+  free(group);
 }
 
-void group_bind(arguments_t *arguments, const group_t *group, const rows_t *rows,
-                const uint16_t *numbers, size_t count) {
-  uint32_t null_types[MOST_PARAMETERS] = {};
-  find_types_for_nulls(group, null_types);
-  buf_t values = {};
-  wire_put_u16(&arguments->parameters, (uint16_t)(count * rows->parameters.count));
-  wire_put_u16(&values, (uint16_t)(count * rows->parameters.count));
-  for (size_t n = 0; n < count; n++) {
-    const group_row_t *row = &group->rows[numbers[n]];
-    span_t rest = row->values;
-    size_t next = 0;
-    VECTOR_EACH (index, rows->parameters) {
-      for (; next < *index; next++)
-        take_value(&rest);
-      span_t value = take_value(&rest);
-      wire_put_u32(&arguments->types, is_null(value) ? null_types[next] : type_of(row, next));
-      buf_append(&arguments->parameters, format_of(row, next++));
-      buf_append(&values, value);
-    }
+group_t *group_new(const session_t *session, span_t bytes, size_t count, size_t least) {
+  group_t *group = calloc(1, sizeof *group);
+  if (!group || !(group->rows = calloc(count, sizeof *group->rows)) ||
+      !buf_try_reserve(&group->messages, bytes.len)) {
+    group_free(group);
+    return nullptr;
   }
-  buf_append(&arguments->parameters, buf_span(&values));
-  arguments->parameters.failed |= values.failed;
-  buf_free(&values);
+  buf_append(&group->messages, bytes);
+  bytes = buf_span(&group->messages);
+  group->count = group_gather(session, bytes, count, group->rows).count;
+  group->least = least;
+  for (size_t i = 0; i < group->count; i++)
+    group->rows[i].round = 1;
+  group->is_ranked = group_rank(group, session->grouping.study->plan.batch->plain_key);
+  group->next_round = 1;
+  group->result_formats =
+      parameters_read_bind(span_after(wire_take_message(&bytes), WIRE_HEADER_SIZE)).result_formats;
+  const prepared_t *first = group->rows[0].prepared;
+  group->gives_rows = reply_shows_rows(prepared_reply(first, first->planned));
+  group->limits_waits = first->planned->plan.kind == PLAN_POSTGRES;
+  return group;
 }

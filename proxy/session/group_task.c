@@ -1,8 +1,4 @@
-/* Runs a group: has the server rank its rows, merges them round by round, and answers the client.
- */
-#include <stdlib.h>
-#include <sys/param.h>
-
+/* Runs a group: has its rows ranked, merges them round by round, and answers the client. */
 #include "base/budget.h"
 #include "proxy/session/group_internal.h"
 #include "proxy/session/parameters.h"
@@ -20,19 +16,20 @@
   "SELECT pg_catalog.set_config('lock_timeout',"                                                   \
   " pg_catalog.current_setting('mergeproxy.lock_timeout'), true)"
 
-void group_free(group_t *group) {
-  if (!group)
-    return;
-  for (size_t i = 0; i < group->count; i++)
-    buf_free(&group->rows[i].returned);
-  buf_free(&group->messages);
-  buf_free(&group->description);
-  free(group->rows);
-  free(group);
-}
+/* The names of the steps whose rows are read. */
+#define RANK "rank"
+#define CENSUS "census"
 
 static const batch_plan_t *batch_of(const session_t *session) {
   return session->grouping.study->plan.batch;
+}
+
+static span_t step_of(const session_t *session, batch_step_t step) {
+  return batch_step(&session->grouping.study->plan, step);
+}
+
+static bool is_direct(const session_t *session) {
+  return step_of(session, BATCH_DIRECT).len > 0;
 }
 
 static handling_t handling_for(const task_t *task, const char *step, effect_t effect) {
@@ -58,7 +55,10 @@ static void send_over_rows(session_t *session, const rows_t *rows, uint16_t roun
       numbers[count++] = (uint16_t)i;
   buf_t sql = {};
   arguments_t arguments = {};
-  if (rows_fill(&sql, rows, statement.sql, numbers, count))
+  if (round > 0 && is_direct(session) &&
+      group_bind_arrays(&arguments, group, session->server.encoding, numbers, count))
+    rows_fill_from_arrays(&sql, rows, statement.sql);
+  else if (rows_fill(&sql, rows, statement.sql, numbers, count))
     group_bind(&arguments, group, rows, numbers, count);
   if (sql.failed || arguments.types.failed || arguments.parameters.failed)
     session_fail_for_memory(session);
@@ -67,8 +67,16 @@ static void send_over_rows(session_t *session, const rows_t *rows, uint16_t roun
   statement.parameters = buf_span(&arguments.parameters);
   send_statement(session, statement, handling);
   buf_free(&sql);
-  buf_free(&arguments.types);
-  buf_free(&arguments.parameters);
+  group_free_arguments(&arguments);
+}
+
+/* Sends the step for all of the rows, if the study has it. */
+static void send_survey(session_t *session, const task_t *task, batch_step_t step,
+                        const char *name) {
+  handling_t handling = handling_for(task, name, EFFECT_SERVES_GROUP);
+  if (step_of(session, step).len > 0)
+    send_over_rows(session, &batch_of(session)->ranked, 0,
+                   (own_statement_t){.sql = step_of(session, step)}, &handling);
 }
 
 static void set_savepoint(session_t *session, const task_t *task) {
@@ -95,12 +103,16 @@ static void release_savepoint(session_t *session, const task_t *task) {
 static void open_group(session_t *session, task_t *task) {
   group_t *group = task->group;
   set_savepoint(session, task);
-  handling_t handling = handling_for(task, "rank", EFFECT_SERVES_GROUP);
+  if (session->grouping.is_unchecked) {
+    handling_t handling = handling_for(task, "group", EFFECT_NONE);
+    send_sql(session, step_of(session, BATCH_RECHECK), &handling);
+  }
+  handling_t handling = handling_for(task, RANK, EFFECT_SERVES_GROUP);
   if (group->gives_rows)
     send_describe(session, 'P', SPAN(""), &handling);
-  const step_t *ranking = &session->grouping.study->plan.steps.items[BATCH_RANKING];
-  send_over_rows(session, &batch_of(session)->ranked, 0,
-                 (own_statement_t){.sql = sql_span(&ranking->sql)}, &handling);
+  if (!group->is_ranked)
+    send_survey(session, task, BATCH_RANKING, RANK);
+  send_survey(session, task, BATCH_CENSUS, CENSUS);
   group->stage = GROUP_RANKING;
 }
 
@@ -137,16 +149,34 @@ static void send_round(session_t *session, task_t *task, uint16_t round) {
                    &handling);
   }
   buf_free(&formats);
+  for (size_t i = 0; i < task->group->count; i++)
+    task->group->rows[i].found_before = task->group->rows[i].found;
+  send_survey(session, task, BATCH_CENSUS, CENSUS);
+}
+
+static void send_direct_round(session_t *session, task_t *task, uint16_t round) {
+  handling_t handling = handling_for(task, "group", EFFECT_SERVES_GROUP);
+  send_over_rows(session, &batch_of(session)->merged, round,
+                 (own_statement_t){.sql = step_of(session, BATCH_DIRECT)}, &handling);
+}
+
+/* Whether the latest round has changed the census by its own writes alone. */
+static bool keys_stay(const group_t *group) {
+  for (const group_row_t *row = group->rows; row < group->rows + group->count; row++)
+    if (row->can_match && row->round == group->next_round - 1 &&
+        row->found + row->deleted != row->found_before + row->inserted)
+      return false;
+  return true;
 }
 
 /* A plan of several steps is made from what it finds, such as the stage of the round before. */
 static void send_rounds(session_t *session, task_t *task) {
   group_t *group = task->group;
   bool is_reusable = task->planned->plan.kind == PLAN_POSTGRES;
-  if (is_reusable && !session->grouping.plan)
+  if (is_reusable && !is_direct(session) && !session->grouping.plan)
     session->grouping.plan = planned_share(task->planned);
   do
-    send_round(session, task, group->next_round++);
+    (is_direct(session) ? send_direct_round : send_round)(session, task, group->next_round++);
   while (is_reusable && group->next_round <= group->rounds);
   group->stage = group->next_round > group->rounds ? GROUP_MERGED : GROUP_MERGING;
   if (group->stage == GROUP_MERGING) {
@@ -158,13 +188,36 @@ static void send_rounds(session_t *session, task_t *task) {
   }
 }
 
-static void take_rank(group_t *group, span_t body) {
+static void take_survey(group_t *group, span_t body, bool is_census) {
   wire_reader_t reader = {.rest = body};
   wire_read_u16(&reader);
   uint64_t number = trailing_number(wire_read_value(&reader));
-  uint64_t round = trailing_number(wire_read_value(&reader));
-  if (number < group->count)
-    group->rows[number].round = round <= group->count ? (uint16_t)round : 0;
+  uint64_t value = trailing_number(wire_read_value(&reader));
+  if (number >= group->count)
+    return;
+  group_row_t *row = &group->rows[number];
+  if (is_census) {
+    row->can_match = true;
+    row->found = value;
+  } else {
+    row->round = value <= group->count ? (uint16_t)value : 0;
+  }
+}
+
+/* Reads the arrays of BATCH_DIRECT, such as {0,7,2}. */
+static void take_arrays(group_t *group, const message_t *message) {
+  wire_reader_t reader = {.rest = message_body(message)};
+  wire_read_u16(&reader);
+  for (verb_t verb = VERB_INSERT; verb <= VERB_DELETE; verb++)
+    for (span_t rest = span_until(wire_read_value(&reader), '}'); rest.len > 1;) {
+      span_t item = span_until(span_after(rest, 1), ',');
+      rest = span_after(rest, 1 + item.len);
+      group_row_t *row = &group->rows[trailing_number(item) % group->count];
+      ++*(verb == VERB_INSERT   ? &row->inserted
+          : verb == VERB_UPDATE ? &row->updated
+                                : &row->deleted);
+    }
+  group->lacks_room |= reader.overrun;
 }
 
 static void keep_cells(group_t *group, group_row_t *row, uint16_t count, span_t cells) {
@@ -206,9 +259,14 @@ void group_see_reply(session_t *session, const message_t *message, const handlin
     return;
   if (message->type == 'T')
     buf_append(&group->description, message->bytes);
-  else if (message->type == 'D' && group->stage == GROUP_RANKING)
-    take_rank(group, message_body(message));
-  else if (message->type == 'D')
+  if (message->type != 'D')
+    return;
+  span_t step = span_of(handling->merge.step);
+  if (SPAN_IN(step, RANK, CENSUS))
+    take_survey(group, message_body(message), span_is(step, CENSUS));
+  else if (is_direct(session))
+    take_arrays(group, message);
+  else
     take_merged_row(group, message);
 }
 
@@ -238,14 +296,19 @@ static bool is_cancellation(const session_t *session, const task_t *task, span_t
 
 bool group_takes_back(session_t *session, span_t error) {
   task_t *task = session->task;
-  const group_t *group = task ? task->group : nullptr;
+  group_t *group = task ? task->group : nullptr;
   span_t sqlstate = wire_error_field(error, 'C');
   if (!group || group->guarded_from == 0 || session->expected.popped < group->guarded_from ||
       group->stage == GROUP_FAILED || is_cancellation(session, task, sqlstate))
     return false;
-  count_failure(&session->grouping, group);
+  bool is_stale =
+      raised_recognise(sqlstate, wire_error_field(error, 'M'), RAISED_NONE) == RAISED_STALE_FACTS;
+  /* The recheck may itself have been cut short. */
+  group->finds_study_stale = session->grouping.is_unchecked;
+  if (!group->finds_study_stale)
+    count_failure(&session->grouping, group);
   /* No row is to blame for these. */
-  if (raised_recognise(sqlstate, wire_error_field(error, 'M'), RAISED_NONE) == RAISED_STALE_FACTS) {
+  if (is_stale && !group->finds_study_stale) {
     facts_forget(&session->facts);
     session->grouping.singles = SIZE_MAX;
   } else if (span_starts_with(sqlstate, "42") || span_starts_with(sqlstate, "0A") ||
@@ -290,6 +353,8 @@ static void finish(session_t *session, task_t *task) {
     task_fail_with(session, task, &task_no_memory);
     return;
   }
+  session->grouping.is_unchecked = false;
+  session->grouping.has_grouped = true;
   if (group->gives_rows)
     release_savepoint(session, task);
   for (size_t i = 0; i < group->count; i++)
@@ -298,18 +363,10 @@ static void finish(session_t *session, task_t *task) {
   task_end(session);
 }
 
-/* Returns false if a row has none, or there are too many to be worth it. */
-static bool count_rounds(group_t *group) {
-  for (size_t i = 0; i < group->count; i++) {
-    if (group->rows[i].round == 0)
-      return false;
-    group->rounds = MAX(group->rounds, group->rows[i].round);
-  }
-  return group->rounds <= 1 + group->count / group->least;
-}
-
 static bool is_usable(const session_t *session, const task_t *task) {
   const plan_t *plan = &task->planned->plan;
+  if (is_direct(session))
+    return true;
   VECTOR_EACH (step, plan->steps)
     if (step->stands_alone ||
         !rows_hold_all_parameters(&batch_of(session)->merged, &task->submission->script.rules,
@@ -360,10 +417,10 @@ static void act_on_plan(session_t *session, task_t *task) {
     give_up(session, task);
     return;
   }
-  bool is_ranked = group->stage != GROUP_NEW;
-  if (!is_ranked)
+  bool is_ranked = group->stage != GROUP_NEW || group->is_ranked;
+  if (group->stage == GROUP_NEW)
     open_group(session, task);
-  if (is_ranked && !count_rounds(group)) {
+  if (is_ranked && !group_count_rounds(group)) {
     session->grouping.singles = group->count;
     give_up(session, task);
     return;
@@ -375,53 +432,47 @@ static void act_on_plan(session_t *session, task_t *task) {
   send_flush(session);
 }
 
+/* The client's next try runs one by one. */
+static void fail_for_mask(session_t *session, task_t *task) {
+  static const sql_error_t masked = {
+      FEATURE_NOT_SUPPORTED, "a batch of MERGEs has written a row whose key a policy masks",
+      "Nothing was changed. Run it as a user who sees the real keys, or with grouping = never.",
+      NO_OFFSET};
+  group_decline(session, session->grouping.study->submission);
+  task_fail_with(session, task, &masked);
+}
+
 static void act(session_t *session, task_t *task) {
+  const group_t *group = task->group;
   session->batch.state = BATCH_HAS_RUN; /* whatever Syncs the proxy has sent */
-  if (task->group->stage == GROUP_MERGED) {
-    finish(session, task);
-  } else if (task->group->stage == GROUP_FAILED) {
+  if (group->stage == GROUP_FAILED) {
+    if (group->finds_study_stale)
+      group_drop_study(&session->grouping);
     task_end(session);
+  } else if (!group->lacks_room && !keys_stay(group)) {
+    fail_for_mask(session, task);
+  } else if (group->stage == GROUP_MERGED) {
+    finish(session, task);
   } else {
     act_on_plan(session, task);
   }
 }
 
-/* Returns NULL if memory is short. */
-static group_t *group_new(const session_t *session, span_t bytes, size_t count) {
-  group_t *group = calloc(1, sizeof *group);
-  if (!group || !(group->rows = calloc(count, sizeof *group->rows)) ||
-      !buf_try_reserve(&group->messages, bytes.len)) {
-    group_free(group);
-    return nullptr;
-  }
-  buf_append(&group->messages, bytes);
-  bytes = buf_span(&group->messages);
-  group->count = group_gather(session, bytes, count, group->rows).count;
-  for (size_t i = 0; i < group->count; i++)
-    group->rows[i].round = 1;
-  group->next_round = 1;
-  group->result_formats =
-      parameters_read_bind(span_after(wire_take_message(&bytes), WIRE_HEADER_SIZE)).result_formats;
-  const prepared_t *first = group->rows[0].prepared;
-  group->gives_rows = reply_shows_rows(prepared_reply(first, first->planned));
-  group->limits_waits = first->planned->plan.kind == PLAN_POSTGRES;
-  return group;
-}
-
-bool group_start(session_t *session, span_t bytes, size_t count, size_t least) {
+/* A direct group has no plan of its own, and goes by that of one execution. */
+bool group_start(session_t *session, group_t *group) {
   static const task_kind_t group_task = {.think = think, .act = act};
   grouping_t *grouping = &session->grouping;
-  group_t *group = group_new(session, bytes, count);
-  task_t *task = group ? task_new(session, &group_task, grouping->grouped) : nullptr;
+  const prepared_t *first = group->rows[0].prepared;
+  task_t *task =
+      task_new(session, &group_task, is_direct(session) ? first->submission : grouping->grouped);
   if (!task) {
+    grouping->singles = group->count;
     group_free(group);
-    grouping->singles = count;
     return false;
   }
-  group->least = least;
   task->group = group;
-  task->planned = planned_share(grouping->plan);
-  task->subject = grouping->plan ? submission_statement(task->submission) : nullptr;
+  task->planned = planned_share(is_direct(session) ? first->planned : grouping->plan);
+  task->subject = task->planned ? submission_statement(task->submission) : nullptr;
   task_resume(session);
   return session->task != nullptr;
 }

@@ -21,7 +21,7 @@ static code_t name_of(const study_t *study, const output_t *output) {
                               : sql(study->w, "@c%d", (int)(output - study->outputs.items));
 }
 
-code_t grouped_source(const study_t *study, const rows_t *rows, const bool *is_wanted) {
+code_t grouped_rows(const study_t *study, const rows_t *rows, const bool *is_wanted) {
   const writer_t *w = study->w;
   codes_t items = {};
   VECTOR_EACH (output, study->outputs) {
@@ -34,8 +34,7 @@ code_t grouped_source(const study_t *study, const rows_t *rows, const bool *is_w
   sql_add(w, &items, sql(w, "@batch.@n"));
   VECTOR_EACH (index, rows->parameters)
     sql_add(w, &items, sql(w, "@batch.@p%d", *index + 1));
-  return sql(w, "%Q AS %u",
-             SELECT(w, .items = sql_list(w, items), .from = sql(w, "%S", rows->sample)));
+  return SELECT(w, .items = sql_list(w, items), .from = sql(w, "%S", rows->sample));
 }
 
 /* A star in RETURNING must not show the columns that were added. */
@@ -62,7 +61,9 @@ code_t grouped_merge(const study_t *study, rows_t *rows) {
   *rows = rows_make(study->planner, all, study->parameter_count);
 
   edits_t edits = edit_parameters(w, syntax->all, sql(w, "%u"));
-  VECTOR_PUSH(w->pool, edits, (edit_t){syntax->source.range, grouped_source(study, rows, nullptr)});
+  VECTOR_PUSH(
+      w->pool, edits,
+      (edit_t){syntax->source.range, sql(w, "%Q AS %u", grouped_rows(study, rows, nullptr))});
   edit_stars(study, &edits);
   return sql(w, "%C%s CAST(%u.@n AS %s), merge_action()", sql_splice(w, syntax->all, edits),
              syntax->returning.count > 0 ? "," : " RETURNING",

@@ -6,14 +6,12 @@
 
 /* The cells of a finding, whose kind is one of: */
 enum { KIND, INDEX_ID, NAME, IS_PLAIN_INDEX, WIDTH };
-#define OF_TABLE "table"     /* it is enough by itself */
-#define OF_TRIGGER "trigger" /* NAME is its function, or empty for a key within the table */
-#define OF_INDEX "index"     /* NAME is a column, or empty for an expression */
+#define OF_TABLE "table"       /* it is enough by itself */
+#define OF_DATABASE "database" /* some function may read a table; reach.c tells if it matters */
+#define OF_TRIGGER "trigger"   /* NAME is its function, or empty for a key within the table */
+#define OF_INDEX "index"       /* NAME is a column, or empty for an expression */
 
-#define FIRST_USER_OID "16384"
-
-/* The target and all the tables under it, as the end of a test of an oid. */
-static code_t family(const study_t *study) {
+code_t hazards_family(const study_t *study) {
   const writer_t *w = study->w;
   const table_t *target = study->planner->target;
   if (!table_seems_to_have(target, HAS_CHILDREN))
@@ -33,8 +31,9 @@ static code_t odd_tables(const study_t *study) {
   const writer_t *w = study->w;
   bool has_children = table_seems_to_have(study->planner->target, HAS_CHILDREN);
   return finding(w, OF_TABLE, sql(w, "0::~oid, ''::~text, false"), sql(w, "~pg_class @c"),
-                 sql(w, "@c.oid %C AND (%C)", family(study),
+                 sql(w, "@c.oid %C AND (%C)", hazards_family(study),
                      SQL_ANY(w, sql(w, "@c.relkind NOT IN ('r', 'p')"),
+                             catalog_row_is_superseded(w, "c", "pg_class"),
                              w->can->row_security ? sql(w, "@c.relrowsecurity") : nullptr,
                              has_children ? nullptr : sql(w, "@c.relhassubclass"))));
 }
@@ -49,9 +48,9 @@ static code_t odd_checks(const study_t *study) {
                                 "@d.classid = @k.tableoid AND @d.objid = @k.oid AND @d.refclassid ="
                                 " 'pg_catalog.pg_proc'::~regclass AND %Q <> 'i' OFFSET 0",
                                 volatility));
-  return finding(w, OF_TABLE, sql(w, "0, '', false"), sql(w, "~pg_constraint @k"),
+  return finding(w, OF_DATABASE, sql(w, "0, '', false"), sql(w, "~pg_constraint @k"),
                  sql(w, "(@k.conrelid %C OR @k.contypid > 0) AND @k.contype = 'c' AND %C",
-                     family(study), calls));
+                     hazards_family(study), calls));
 }
 
 /* The text need not name a cast or an operator that it runs, as with an assignment, IN or LIKE.
@@ -62,7 +61,7 @@ static code_t odd_unnamed_calls(const study_t *study) {
       UNION_ALL(w, sql(w, "SELECT castfunc FROM ~pg_cast WHERE oid >= " FIRST_USER_OID),
                 sql(w, "SELECT oprcode::~oid FROM ~pg_operator WHERE oid >= " FIRST_USER_OID));
   return finding(
-      w, OF_TABLE, sql(w, "0, '', false"), sql(w, "~pg_proc @p"),
+      w, OF_DATABASE, sql(w, "0, '', false"), sql(w, "~pg_proc @p"),
       sql(w, "@p.oid = ANY (ARRAY%Q) AND @p.provolatile <> 'i' AND @p.prolang > 13", functions));
 }
 
@@ -75,9 +74,9 @@ static code_t triggers(const study_t *study) {
                  sql(w,
                      "0, CASE WHEN @g.tgconstrrelid %C OR %C THEN ''"
                      " ELSE @g.tgfoid::~regproc::~text END, false",
-                     family(study), has_parent),
+                     hazards_family(study), has_parent),
                  sql(w, "~pg_trigger @g"),
-                 sql(w, "@g.tgrelid %C AND @g.tgenabled <> 'D'", family(study)));
+                 sql(w, "@g.tgrelid %C AND @g.tgenabled <> 'D'", hazards_family(study)));
 }
 
 /* A column under another collation than its own counts as an expression. */
@@ -89,9 +88,11 @@ static code_t unique_indexes(const study_t *study) {
   code_t places = sql(w,
                       "SELECT @x.*, ~generate_subscripts(@x.indclass, 1) AS @at FROM ~pg_index @x"
                       " WHERE @x.indrelid %C AND (@x.indisunique OR @x.indisexclusion)",
-                      family(study));
-  return finding(w, OF_INDEX, sql(w, "@x.indexrelid, %Q, @x.indpred IS NULL", name),
-                 sql(w, "%Q AS @x", places), nullptr);
+                      hazards_family(study));
+  return finding(
+      w, OF_INDEX,
+      sql(w, "@x.indexrelid, %Q, @x.indpred IS NULL AND @x.indisvalid AND @x.indimmediate", name),
+      sql(w, "%Q AS @x", places), nullptr);
 }
 
 static bool read_findings(const study_t *study, cells_t *cells) {
@@ -126,10 +127,14 @@ static bool check_calls(const study_t *study, cells_t calls) {
              .where = sql(w, "@p.proname IN (%C) AND " IS_UNSTEADY, names)),
       SELECT(w, .items = sql(w, "@o.oprname"),
              .from = sql(w, "~pg_operator @o JOIN ~pg_proc @p ON @p.oid = @o.oprcode"),
-             .where = sql(w, "@o.oprname IN (%C) AND " IS_UNSTEADY, names)),
+             .where = sql(w,
+                          "@o.oprname IN (%C) AND " IS_UNSTEADY " AND (@o.oid < " FIRST_USER_OID
+                          " OR @p.prolang <= 13 OR @p.proretset)",
+                          names)),
       casts ? SELECT(w, .items = sql(w, "@p.proname"),
                      .from = sql(w, "~pg_cast @o JOIN ~pg_proc @p ON @p.oid = @o.castfunc"),
-                     .where = sql(w, "@o.castfunc >= " FIRST_USER_OID " AND @p.provolatile = 'v'"))
+                     .where = sql(w, "@o.castfunc >= " FIRST_USER_OID
+                                     " AND @p.provolatile = 'v' AND @p.prolang <= 13"))
             : nullptr);
   cells_t found;
   if (!catalog_query(study->planner->catalog, ASK_ROWS, FACTS_CURRENT, query, &found))
@@ -228,12 +233,34 @@ static void narrow_key_to(study_t *study, cells_t index) {
   study->key.count = kept;
 }
 
+/* NULLs are not unique. */
+static bool key_covers(const study_t *study, cells_t index) {
+  for (size_t at = 0; at < index.count; at += WIDTH) {
+    bool is_in_key = false;
+    VECTOR_EACH (part, study->key)
+      is_in_key |= !part->is_null_safe && span_equal(index.items[at + NAME], part->column->name);
+    if (!is_in_key || !span_is(index.items[at + IS_PLAIN_INDEX], "t"))
+      return false;
+  }
+  return true;
+}
+
+static void check_reach(const study_t *study) {
+  cells_t found = {};
+  catalog_query(study->planner->catalog, ASK_ROWS, FACTS_CURRENT, reach_unsteady_functions(study),
+                &found);
+  if (found.count > 0)
+    study_decline(study, "%.*s may read the table", SPAN_ARGS(found.items[0]));
+}
+
 static void check_findings(study_t *study, const writes_t *writes, cells_t cells) {
+  bool needs_reach = false;
   for (size_t at = 0, end; at + WIDTH <= cells.count; at = end) {
     span_t *row = cells.items + at;
     end = at + WIDTH;
     if (span_is(row[KIND], OF_TABLE))
-      study_decline(study, "the table has a policy or a foreign part, or a function may read it");
+      study_decline(study, "the table has a policy or a foreign part");
+    needs_reach |= span_is(row[KIND], OF_DATABASE);
     if (span_is(row[KIND], OF_TRIGGER) && !trigger_is_harmless(study, writes, row[NAME]))
       study_decline(study, "a trigger or a foreign key may show the order of the rows");
     if (!span_is(row[KIND], OF_INDEX))
@@ -241,9 +268,12 @@ static void check_findings(study_t *study, const writes_t *writes, cells_t cells
     while (end < cells.count && span_equal(cells.items[end + INDEX_ID], row[INDEX_ID]))
       end += WIDTH;
     cells_t index = {.items = row, .count = end - at};
+    study->key_is_unique |= key_covers(study, index);
     if (index_frees_values(study, writes, index))
       narrow_key_to(study, index);
   }
+  if (needs_reach)
+    check_reach(study);
 }
 
 void hazards_check(study_t *study) {

@@ -41,8 +41,7 @@ static const assignment_t *find_assignment(const clause_t *clause, const column_
   return nullptr;
 }
 
-/* What the clause stores in the column, if that is a new value. */
-static const assignment_t *find_write(const clause_t *clause, const column_t *column) {
+const assignment_t *key_write(const clause_t *clause, const column_t *column) {
   const assignment_t *assignment = find_assignment(clause, column);
   return assignment && clause->action == ACTION_UPDATE && assignment_keeps_value(assignment)
              ? nullptr
@@ -56,7 +55,7 @@ static span_t text_of(const study_t *study, const expression_t *expression) {
 /* The ranking evaluates such a value for every row. Only a savepoint can take back its failure on a
  * row that the clause would not have acted on. */
 static bool can_foresee(const study_t *study, const key_part_t *part, const clause_t *clause) {
-  const assignment_t *write = find_write(clause, part->column);
+  const assignment_t *write = key_write(clause, part->column);
   if (!write)
     return clause->action != ACTION_INSERT;
   return write->kind == VALUE_EXPRESSION && !write->path && is_of_source(study, write->value) &&
@@ -129,7 +128,7 @@ static void add_tests(const ranker_t *ranker, const key_part_t *part, codes_t *t
   code_t sought = read_value(ranker, part->value);
   map_t seen = {};
   VECTOR_EACH (clause, study->merge->clauses) {
-    const assignment_t *write = find_write(clause, part->column);
+    const assignment_t *write = key_write(clause, part->column);
     if (!write || map_get(&seen, text_of(study, write->value)))
       continue;
     map_put(&seen, w->pool, text_of(study, write->value), tests);
@@ -159,10 +158,10 @@ static code_t list_keys(const study_t *study, rows_t *rows) {
   *rows = rows_make(study->planner, ranker.reads_parameter, study->parameter_count);
   code_t strays =
       tests.count > 0 ? sql(w, "CASE WHEN %C THEN 0 ELSE 1 END", sql_all(w, tests)) : sql(w, "0");
-  return sql_collated_like(w, sql(w, "0 AS @n, 0 AS @strays, %C", sql_list(w, columns)),
-                           sql(w, "%T"),
-                           SELECT(w, .items = sql(w, "%u.@n, %C, %C", strays, sql_list(w, values)),
-                                  .from = grouped_source(study, rows, ranker.reads_output)));
+  return sql_collated_like(
+      w, sql(w, "0 AS @n, 0 AS @strays, %C", sql_list(w, columns)), sql(w, "%T"),
+      SELECT(w, .items = sql(w, "%u.@n, %C, %C", strays, sql_list(w, values)),
+             .from = sql(w, "%Q AS %u", grouped_rows(study, rows, ranker.reads_output))));
 }
 
 code_t key_ranking(const study_t *study, rows_t *rows) {
@@ -183,4 +182,28 @@ code_t key_ranking(const study_t *study, rows_t *rows) {
                          .from = sql(w, "%Q AS @keys", list_keys(study, rows)));
   return SELECT(w, .items = sql(w, "@n, @round"), .from = sql(w, "%Q AS @ranked", ranked),
                 .where = sql(w, "@round <> 1"));
+}
+
+code_t key_census(const study_t *study) {
+  const writer_t *w = study->w;
+  codes_t columns = {};
+  codes_t terms = {};
+  codes_t can_match = {};
+  VECTOR_EACH (part, study->key) {
+    code_t name = sql(w, "@k%d", (int)columns.count);
+    code_t sought = sql(w, "@keys.%C", name);
+    code_t stored = sql(w, "@stored.%C", name);
+    sql_add(w, &columns, sql(w, "%t.%I AS %C", part->column->name, name));
+    sql_add(w, &terms,
+            part->is_null_safe
+                ? sql(w, "(%C = %C OR %C IS NULL AND %C IS NULL)", stored, sought, stored, sought)
+                : sql(w, "%C = %C", stored, sought));
+    sql_add(w, &can_match, part->is_null_safe ? nullptr : sql(w, "NOT %C IS NULL", sought));
+  }
+  code_t stored =
+      SELECT(w, .items = sql(w, "1 AS @one, %C", sql_list(w, columns)), .from = sql(w, "%T"));
+  return SELECT(w, .items = sql(w, "@keys.@n, ~count(@stored.@one)"),
+                .from = sql(w, "%Q AS @keys\nLEFT JOIN %Q AS @stored ON %C",
+                            list_keys(study, &(rows_t){}), stored, sql_all(w, terms)),
+                .where = sql_all(w, can_match), .group_by = sql(w, "@keys.@n"));
 }

@@ -88,6 +88,25 @@ bool rows_fill(buf_t *out, const rows_t *rows, span_t text, const uint16_t *numb
   return has_sample;
 }
 
+/* The subqueries hide the length of the arrays. The server then finds each row by the index, as it
+ * would for one execution, and never scans the table. */
+static void put_arrays(buf_t *out, const rows_t *rows) {
+  buf_printf(out, "(SELECT pg_catalog.unnest((SELECT $1)) AS %.*sn", SPAN_ARGS(rows->prefix));
+  for (size_t i = 0; i < rows->parameters.count; i++)
+    buf_printf(out, ", pg_catalog.unnest((SELECT $%zu)) AS %.*sp%d", i + 2, SPAN_ARGS(rows->prefix),
+               rows->parameters.items[i] + 1);
+  buf_printf(out, ") AS %.*sbatch", SPAN_ARGS(rows->prefix));
+}
+
+void rows_fill_from_arrays(buf_t *out, const rows_t *rows, span_t text) {
+  span_t before;
+  while (take_sample(rows, &text, &before)) {
+    buf_append(out, before);
+    put_arrays(out, rows);
+  }
+  buf_append(out, before);
+}
+
 bool rows_hold_all_parameters(const rows_t *rows, const lexical_rules_t *rules, span_t text) {
   for (span_t before; text.len > 0;) {
     take_sample(rows, &text, &before);

@@ -26,6 +26,9 @@ rows_t rows_make(const planner_t *planner, const bool *is_wanted, size_t count);
  * after row. Returns whether there was a sample. */
 bool rows_fill(buf_t *out, const rows_t *rows, span_t text, const uint16_t *numbers, size_t count);
 
+/* The same, with an array for the numbers as $1, and one for each parameter after it. */
+void rows_fill_from_arrays(buf_t *out, const rows_t *rows, span_t text);
+
 /* Whether the text has no parameter but those in samples. */
 bool rows_hold_all_parameters(const rows_t *rows, const lexical_rules_t *rules, span_t text);
 

@@ -4,6 +4,8 @@
 
 #include "rewrite/batch/batch.h"
 
+#define FIRST_USER_OID "16384"
+
 /* One column of the source's row. */
 typedef struct {
   span_t name; /* empty if the text does not give it */
@@ -25,6 +27,8 @@ typedef struct {
   VECTOR(output_t) outputs;
   map_t outputs_by_name;
   VECTOR(key_part_t) key;
+  bool key_is_unique; /* no two rows of the target match one execution */
+  span_t stamp;
 } study_t;
 
 /* Ends planning: the executions must run one by one. */
@@ -44,16 +48,34 @@ const output_t *shape_output_of(const study_t *study, const reference_t *referen
 bool hazards_ask(const study_t *study);
 /* May take parts away from the key, or ask one more question. */
 void hazards_check(study_t *study);
+/* The target and all the tables under it, as the end of a test of an oid. */
+code_t hazards_family(const study_t *study);
+
+/* reach.c. A query for the names of those that the statement could run without naming them. */
+code_t reach_unsteady_functions(const study_t *study);
+
+/* stamp.c. The first may take a question, and the second is BATCH_RECHECK. */
+void stamp_read(study_t *study);
+code_t stamp_recheck(const study_t *study);
 
 /* key.c. Fills `key` with the terms that every write is bound to. */
 void key_find(study_t *study);
 /* The query BATCH_RANKING. Makes its rows. */
 code_t key_ranking(const study_t *study, rows_t *rows);
+/* The query BATCH_CENSUS, over the same rows. */
+code_t key_census(const study_t *study);
+/* What the clause stores in the column, if that is a new value. */
+const assignment_t *key_write(const clause_t *clause, const column_t *column);
 
-/* grouped.c. The source over these rows, as an item of FROM. `is_wanted` picks outputs; NULL is
- * all.
- */
-code_t grouped_source(const study_t *study, const rows_t *rows, const bool *is_wanted);
+/* plain_key.c */
+plain_key_t plain_key_find(const study_t *study);
+
+/* direct.c. Whether the text and the server allow BATCH_DIRECT, which also needs a unique key. */
+bool direct_may_do(const study_t *study);
+code_t direct_statement(const study_t *study, const rows_t *rows);
+
+/* grouped.c. The source's query over these rows. `is_wanted` picks outputs; NULL is all. */
+code_t grouped_rows(const study_t *study, const rows_t *rows, const bool *is_wanted);
 /* Some of the client's text, in which each parameter is a column of that source. */
 code_t grouped_text(const study_t *study, range_t range);
 /* The statement BATCH_MERGE. Makes its rows. */

@@ -2,26 +2,24 @@
  * an ordinary user neither masks nor row-level security. But it refuses to read a table that has
  * either while the setting below differs from its default, so the plan tries just that. */
 #include "rewrite/plans/warehouse/append_only.h"
-#include "rewrite/upsert/shape.h"
 #include "rewrite/upsert/upsert.h"
 
 #define SETTING "'enable_case_sensitive_super_attribute'"
 
-bool policies_may_hide_keys(const planner_t *planner, const table_t *table) {
+bool policies_may_hide(const planner_t *planner, const table_t *table, key_names_t keys) {
   const writer_t *w = planner->w;
   const table_options_t *own = planner_table_options(planner, table);
-  if (!w->can->masking || planner->request->upsert_keys.count == 0 || table_is_temporary(table) ||
-      (own && own->is_unmasked))
+  if (!w->can->masking || keys.count == 0 || table_is_temporary(table) || (own && own->is_unmasked))
     return false;
   /* Anyone may run what is stored or shown. */
-  if (planner->request->purpose != PURPOSE_RUN)
+  if (planner->request->purpose == PURPOSE_ROUTINE || planner->request->purpose == PURPOSE_SHOW)
     return true;
   masking_t masking = {.view = {.schema = table_schema(table), .name = table->name}};
   catalog_query(planner->catalog, ASK_ROWS, FACTS_CURRENT, sql(w, APPEND_ONLY_IS_SUPERUSER),
                 &masking.is_superuser);
   catalog_query(planner->catalog, ASK_ROWS, FACTS_CURRENT, sql(w, APPEND_ONLY_MASKS),
                 &masking.masks);
-  VECTOR_EACH (key, planner->request->upsert_keys)
+  VECTOR_EACH (key, keys)
     VECTOR_EACH (column, *key)
       if (append_only_may_be_masked(&masking, *column))
         return true;
@@ -51,7 +49,7 @@ static void add_test(const planner_t *planner) {
 
 void upsert_add_test_for_policies(const planner_t *planner) {
   if (planner_is_waiting(planner) || planner->plan->is_stand_in ||
-      !policies_may_hide_keys(planner, planner->target))
+      !policies_may_hide(planner, planner->target, planner->request->upsert_keys))
     return;
   drafts_t rest = *planner->drafts;
   *planner->drafts = (drafts_t){};

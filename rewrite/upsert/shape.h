@@ -129,9 +129,6 @@ given_t query_rows(const upsert_t *upsert);
 /* order.c. Fills upsert->loses_order. Returns false if facts are missing. */
 bool order_read(upsert_t *upsert, freshness_t freshness);
 
-/* policies.c. Whether the plan must test for them. May take questions. */
-bool policies_may_hide_keys(const planner_t *planner, const table_t *table);
-
 /* excluded.c: the source. */
 code_t excluded_query(const upsert_t *upsert);
 /* Those of its columns that are the target's too, as a list of the relation's. */

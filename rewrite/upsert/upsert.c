@@ -81,7 +81,7 @@ static void confirm_facts(const upsert_t *upsert) {
   describe_insert(upsert);
   query_read_outputs(&again, FACTS_CURRENT);
   order_read(&again, FACTS_CURRENT);
-  policies_may_hide_keys(upsert->planner, upsert->table); /* so that it shares this round trip */
+  policies_may_hide(upsert->planner, upsert->table, request->upsert_keys); /* in this round trip */
   if (upsert->arbiters.count > 0 && !table_is_temporary(upsert->table) &&
       catalog_policy_hides_rows(upsert->planner->catalog, upsert->table->named))
     refuse_row_security(upsert);

@@ -17,6 +17,9 @@ void upsert_reword_refusal(attempt_t *attempt);
  * edits have Greenplum keep it. */
 edits_t upsert_keep_inner_orders(const writer_t *w, const outline_t *outline);
 
+/* Whether the user may be reading a mask in place of one of these keys. May take questions. */
+bool policies_may_hide(const planner_t *planner, const table_t *table, key_names_t keys);
+
 /* For the plan of that MERGE, once it has its steps. Adds those that refuse a table of Redshift's
  * if a policy could hide its keys. */
 void upsert_add_test_for_policies(const planner_t *planner);

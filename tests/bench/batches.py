@@ -45,7 +45,8 @@ def each_driver(rig):
 
 def postgres(rig):
     """A batch of 1,000 by the PostgreSQL plan, with its commit, on PostgreSQL 18. Native MERGE
-    passes through the proxy too."""
+    passes through the proxy too. Batches about as large as the smallest group must not lose by it.
+    """
     database, count = rig.database(), rig.scaled(1000)
     make_table(database, "PRIMARY KEY")
     endpoints = {OURS: rig.rewriter(database, "postgres"), "native": rig.proxy(database),
@@ -56,6 +57,12 @@ def postgres(rig):
                                  for side, endpoint in endpoints.items()})
             compare(f"{name}, {shape}", figures, "native", at_most(1))
             compare(f"{name}, {shape}", figures, "row by row")
+    del endpoints["native"]
+    with contextlib.closing(DRIVERS["asyncpg"]()) as driver:
+        for count in 50, 100, 200:
+            figures = race(rig, {side: partial(send, driver, endpoint, PUT, count)
+                                 for side, endpoint in endpoints.items()})
+            compare(f"asyncpg, a batch of {count}", figures, "row by row", at_most(1.05))
 
 
 def warehouse(rig):

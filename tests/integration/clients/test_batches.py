@@ -11,7 +11,7 @@ from batches.drivers import DRIVERS
 from batches.judge import Trial, lines_of, plan_and_product
 from differential.plans import PLANS as BACKENDS
 from support.backends import CLUSTERS
-from support.common import wait_until
+from support.common import unique_name, wait_until
 from support.pgbouncer import Bystander, PgBouncer, lasting_temp_tables
 from support.pgwire import (FLUSH, INT2, INT4, INT8, SYNC, TEXT, Client, bind, describe_portal,
                             execute, parse, query, run)
@@ -106,6 +106,8 @@ PARTITIONED = """CREATE TABLE t (k int PRIMARY KEY, v int, u int) PARTITION BY R
 SIZE = ("CREATE FUNCTION size() RETURNS int LANGUAGE plpgsql STABLE "
         "AS 'BEGIN RETURN (SELECT count(*) FROM t); END'")
 SIZE_OF = "CREATE FUNCTION {} LANGUAGE sql STABLE AS 'SELECT {} FROM t'"
+AWKWARD = ['"', "\\", "{a,b}", "NULL", "", " a ", "é\\\"", "'", "\n", None]
+EARLY = f"{SIZE}; CREATE DOMAIN early AS int CHECK (size() < 90)"
 SET_U = "WHEN MATCHED THEN UPDATE SET u = s.v"
 
 GROUPED = [
@@ -141,6 +143,27 @@ GROUPED = [
          "ALTER TABLE t ADD FOREIGN KEY (u) REFERENCES up (u);"
          "CREATE TABLE down (k int REFERENCES t)"),
     case("partitions", table=PARTITIONED),
+    case("conditions on the target", merge(
+        "WHEN MATCHED AND t.k % 5 = 0 THEN DO NOTHING WHEN MATCHED AND t.v > s.v % 9 THEN DELETE",
+        UPDATE, "WHEN NOT MATCHED AND s.k % 2 = 0 THEN INSERT VALUES (s.k, DEFAULT, s.v)",
+        "WHEN NOT MATCHED AND s.k % 3 = 0 THEN INSERT (k) VALUES (s.k)")),
+    case("strings that an array must quote", merge(
+        "WHEN MATCHED THEN UPDATE SET w = $2 WHEN NOT MATCHED THEN INSERT (k, w) VALUES ($1, $2)",
+        source="(SELECT 1) AS s", on="t.k = $1"), table="CREATE TABLE t (k text UNIQUE, w text)",
+        rows=[(f"{AWKWARD[n % 9] or ''}{n % 50}", AWKWARD[n % 10]) for n in range(COUNT)]),
+    case("functions that read the target, out of the statement's reach", more=f"""{SIZE};
+        CREATE DOMAIN early AS int CHECK (size() < 90); CREATE TABLE other (e early);
+        CREATE TYPE mood AS ENUM ('sad'); {SIZE_OF.format("m(mood) RETURNS int", "1")};
+        {SIZE_OF.format("same(mood, mood) RETURNS bool", "true")};
+        {SIZE_OF.format("plus(int, int) RETURNS int", "1")};
+        CREATE CAST (mood AS int) WITH FUNCTION m(mood) AS IMPLICIT;
+        CREATE OPERATOR = (LEFTARG = mood, RIGHTARG = mood, PROCEDURE = same);
+        CREATE OPERATOR <+> (LEFTARG = int, RIGHTARG = int, PROCEDURE = plus)"""),
+    keyed_by("integers", "int UNIQUE", ["{}", "0{}"], cast="bigint"),
+    keyed_by("integers with a sign", "int UNIQUE", ["{}", "+{}"], cast="int"),
+    keyed_by("uuids", "uuid UNIQUE", ["abcdef00-0000-0000-0000-{:012}", "ABCDEF{:026}"],
+             cast="uuid"),
+    keyed_by("strings that a cast cuts", "text UNIQUE", ["{:03}a", "{:03}b"], cast="varchar(3)"),
     keyed_by("numerics", "numeric", ["{}", "{}.00"]),
     keyed_by("padded strings", "char(5)", ["{}", "{} "]),
     keyed_by("citext", "citext", ["k{}", "K{}"], "CREATE EXTENSION citext"),
@@ -168,7 +191,22 @@ ONE_BY_ONE = [
          + "; CREATE OPERATOR ~~ (LEFTARG = int, RIGHTARG = int, PROCEDURE = has_room)"),
     case("a cast to a domain that reads the target",
          merge("WHEN NOT MATCHED THEN INSERT VALUES (s.k, CAST(s.v AS early))"),
-         f"{SIZE}; CREATE DOMAIN early AS int CHECK (size() < 90)"),
+         EARLY),
+    case("such a domain, deep in a column's type",
+         merge("WHEN NOT MATCHED THEN INSERT (k, p) VALUES (s.k, ARRAY[ROW(s.v)::pair])"),
+         f"{EARLY}; CREATE DOMAIN inside AS early; CREATE TYPE pair AS (e inside);"
+         "ALTER TABLE t ADD p pair[]"),
+    case("such a domain, as a function's argument",
+         merge("WHEN NOT MATCHED THEN INSERT VALUES (s.k, same(s.v))"),
+         f"{EARLY}; CREATE FUNCTION same(early) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 1'"),
+    case("an operator that reads the target, in a check", more=SIZE_OF.format(
+        "has_room(int, int) RETURNS bool", "count(*) < 90") + "; CREATE OPERATOR <<< (LEFTARG = "
+        "int, RIGHTARG = int, PROCEDURE = has_room); ALTER TABLE t ADD CHECK (k <<< k)"),
+    case("a cast that reads the target, to a column's type",
+         merge("WHEN NOT MATCHED THEN INSERT (k, m) VALUES (s.k, s.v)"),
+         "CREATE TYPE mood AS ENUM ('sad', 'glad'); ALTER TABLE t ADD m mood;" + SIZE_OF.format(
+             "m(int) RETURNS mood", "CASE WHEN count(*) < 90 THEN mood ''sad'' END")
+         + "; CREATE CAST (int AS mood) WITH FUNCTION m(int) AS ASSIGNMENT"),
     case("a default that reads the target",
          more=f"{SIZE}; ALTER TABLE t ALTER u SET DEFAULT size()"),
     case("a check that reads the target", more=f"{SIZE}; ALTER TABLE t ADD CHECK (size() < 90)"),
@@ -228,7 +266,53 @@ def test_a_trigger_that_another_connection_has_added_is_seen(pair):
     assert 0 < grouped == pair.grouped
 
 
-def test_so_is_one_that_the_transaction_adds_between_its_batches(pair):
+LATER = {
+    "a default": "CREATE SEQUENCE numbers; ALTER TABLE t ALTER u SET DEFAULT nextval('numbers')",
+    "a function": "CREATE OR REPLACE FUNCTION fits() RETURNS bool LANGUAGE plpgsql STABLE "
+                  "AS 'BEGIN RETURN (SELECT count(*) FROM t) < 200; END'",
+    "a unique index": "CREATE UNIQUE INDEX ON t (u)",
+    "a policy": "ALTER TABLE t ENABLE ROW LEVEL SECURITY",
+    "a check": f"{SIZE}; ALTER TABLE t ADD CHECK (size() < 200)",
+}
+
+
+@pytest.mark.parametrize("plan", ["postgres"])
+@pytest.mark.parametrize("change", [*LATER, None])
+def test_a_study_is_kept_only_while_it_holds(pair, change):
+    pair.create(f"{TABLE}; CREATE FUNCTION fits() RETURNS bool LANGUAGE plpgsql IMMUTABLE "
+                "AS 'BEGIN RETURN true; END'; ALTER TABLE t ADD CHECK (fits())")
+    rows = [*executions(MANY_ROWS, statement="put"), SYNC]
+    pair.agree(parse(merge(DELETE, UPDATE, INSERT), "put"), *rows)
+    grouped = pair.grouped
+    pair.create("DELETE FROM t WHERE k > 60;" + LATER.get(change, "ALTER TABLE t ADD more int"))
+    pair.agree(*rows)
+    assert grouped > 0 and (pair.grouped == grouped) == bool(change)
+
+
+@pytest.mark.parametrize("plan", ["postgres"])
+@pytest.mark.parametrize("clauses", [
+    (UPDATE, INSERT), (DELETE, UPDATE, INSERT),
+    ("WHEN MATCHED AND t.v > 500 THEN DELETE", UPDATE, INSERT),
+    ("WHEN MATCHED AND t.v < 500 THEN DELETE", UPDATE)], ids=len)
+@pytest.mark.parametrize("other", ["UPDATE t SET v = 1000",
+                                   "UPDATE t SET k = 1000", "DELETE FROM t"])
+def test_a_row_that_is_changed_while_its_group_runs(pair, database, clauses, other):
+    """The group stops at row 30, after its snapshot and before it comes to row 45."""
+    pair.create(f"{TABLE}; CREATE TABLE go (); CREATE FUNCTION has_gone() RETURNS bool "
+                "LANGUAGE sql VOLATILE AS 'SELECT EXISTS (TABLE go)';"
+                "CREATE FUNCTION pause(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN WHILE "
+                "$1 = 30 AND NOT has_gone() LOOP PERFORM pg_sleep(0.01); END LOOP; RETURN $1; END'")
+    messages = batch(merge(*clauses, source=SOURCE.replace("CAST($2 AS int)", "pause($2)")),
+                     ROWS[:60])
+    pair.client.send(*messages)
+    wait_until(lambda: database.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' "
+                                    f"AND pid = {pair.client.pid}"), "the group to run")
+    pair.create(f"{other} WHERE k = 45; INSERT INTO go DEFAULT VALUES")
+    assert lines_of(pair.client.read_until("Z")) == lines_of(pair.native.exchange(messages, "Z"))
+    pair.agree()
+
+
+def test_a_trigger_that_the_transaction_adds_between_its_batches_is_seen(pair):
     pair.create(TABLE)
     rows = [*executions(MANY_ROWS, statement="put"), SYNC]
     pair.agree(query("BEGIN"), parse(merge(), "put"), *rows, *rows)
@@ -471,3 +555,23 @@ def test_on_redshift_an_error_comes_early_and_nothing_is_written(standin, standi
         assert "".join(reply.kind for reply in replies) == "12C1EZ"
         assert "NULL" in replies[4].fields()["M"]
         assert (client.status, client.value("SELECT count(*) FROM t")) == ("I", "0")
+
+
+@pytest.mark.parametrize("mask, keys", [
+    ("k", None), ("CASE WHEN k > 100 THEN 0 ELSE k END", [1, 2, 101, 0, 3]),
+    ("CASE WHEN v > 1 THEN 0 ELSE k END", [1, 2, 7, 0, 3]), ("COALESCE(k, 0)", [1, 2, None, 0, 3])])
+def test_on_redshift_a_mask_cannot_make_a_group_differ(standin, start_proxy, cleanup, mask, keys):
+    """In order, the execution for key 0 would find the row that the one before it has written."""
+    user = unique_name("loader")
+    standin.sql("CREATE TABLE t (k int, v int); INSERT INTO t VALUES (7, 1);"
+                f"CREATE USER {user}; GRANT ALL ON t TO {user};"
+                f"CREATE MASKING POLICY hide WITH (k int, v int) USING ({mask});"
+                f"ATTACH MASKING POLICY hide ON t (k) USING (k, v) TO {user}")
+    cleanup.callback(standin.database.sql, f"DROP OWNED BY {user}; DROP USER {user}")
+    admin = Admin(start_proxy, standin)
+    with Client(admin.proxy, user=user) as client:
+        replies = client.exchange(batch(rows=[(k, 1) for k in keys or [1, 7, None, 2, 2, 3]]), "Z")
+    errors = [reply.fields()["C"] for reply in replies if reply.kind == "E"]
+    count = standin.sql("SELECT count(*) FROM t")[0][0]
+    assert (errors, count, admin.metrics()["merges_grouped_total"]) == (
+        (["0A000"], 1, 0) if keys else ([], 5, 5))
