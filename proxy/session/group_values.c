@@ -2,8 +2,6 @@
  * parameters, or as an array for each of the client's. */
 #include "proxy/session/group_values.h"
 
-#include <arpa/inet.h>
-
 enum { TEXT_FORMAT, BINARY_FORMAT };
 
 value_t value_take(value_reader_t *reader) {
@@ -204,14 +202,14 @@ bool group_bind_arrays(arguments_t *arguments, const group_t *group, encoding_t 
                        const uint16_t *numbers, size_t count) {
   value_reader_t readers[MOST_GROUPED_ROWS];
   value_t column[MOST_GROUPED_ROWS];
-  uint16_t as_sent[MOST_GROUPED_ROWS];
+  char as_sent[MOST_GROUPED_ROWS][sizeof(uint16_t)];
   if (count == 0)
     return false;
   for (size_t n = 0; n < count; n++) {
     readers[n] = values_of(&group->rows[numbers[n]]);
-    as_sent[n] = htons(numbers[n]);
-    column[n] =
-        (value_t){INT2_OID, BINARY_FORMAT, .bytes = {(const char *)&as_sent[n], sizeof as_sent[n]}};
+    as_sent[n][0] = (char)(numbers[n] >> 8);
+    as_sent[n][1] = (char)numbers[n];
+    column[n] = (value_t){INT2_OID, BINARY_FORMAT, .bytes = {as_sent[n], sizeof as_sent[n]}};
   }
   uint16_t arrays = (uint16_t)(1 + group_types_of(group->rows->prepared).len / sizeof(uint32_t));
   buf_t values = {};

@@ -10,6 +10,7 @@ import time
 from batches.judge import Trial, plan_and_product
 from differential.plans import PATTERN_PLANS, PLANS
 from integration.admin import Admin
+from support.pgbouncer import PgBouncer
 from support.proxy import Proxy
 from support.servers import JUDGE_VERSION, Servers
 
@@ -24,6 +25,9 @@ def parse_arguments():
     parser.add_argument("--first", type=int, default=0, help="the number of the first batch")
     parser.add_argument("--least", type=int, help="executions in the smallest batch")
     parser.add_argument("--flags", default="", help="for the proxy, as --flags='--unchanged skip'")
+    parser.add_argument("--pgbouncer", action="store_true",
+                        help="behind the proxy, in transaction mode; no statement is named")
+    parser.add_argument("--user", help="for the Redshift stand-in: an ordinary one to make and use")
     parser.add_argument("--failures", type=int, default=1, help="how many to find before stopping")
     return parser.parse_args()
 
@@ -37,10 +41,13 @@ def main():
         database = stack.enter_context(
             (backend.cluster or servers.shared(backend.version)).database())
         behind = stack.enter_context(backend.front(database)) if backend.front else database
+        if arguments.pgbouncer:
+            behind = stack.enter_context(PgBouncer(behind, "transaction", pool_size=2))
         admin = Admin(lambda *given: stack.enter_context(Proxy(*given)), behind, *backend.flags,
                       "--grouping", "always", *shlex.split(arguments.flags))
         trial = stack.enter_context(Trial(judge, database, admin.proxy, *plan_and_product(backend),
-                                          is_real=bool(backend.cluster)))
+                                          is_real=bool(backend.cluster), user=arguments.user))
+        trial.may_name = not arguments.pgbouncer
         trial.least = arguments.least or trial.least
         end = time.monotonic() + arguments.seconds
         numbers = itertools.takewhile(lambda _: time.monotonic() < end,

@@ -10,7 +10,8 @@ from support.pgwire import (FLOAT8, INT2, INT4, INT8, SYNC, TEXT, bind, describe
 
 NUMERIC = 1700
 PACKING = {INT2: "!h", INT4: "!i", INT8: "!q", FLOAT8: "!d"}
-OIDS = {"int": INT4, "bigint": INT8, "float8": FLOAT8, "numeric": NUMERIC, "text": TEXT}
+OIDS = {"int": INT4, "bigint": INT8, "uuid": 2950, "float8": FLOAT8, "numeric": NUMERIC,
+        "text": TEXT}
 
 # A key column's type, the types of the values that are compared with it, and how its n-th value may
 # be spelt. Some spellings are equal to the server, and some are not stored as they are compared.
@@ -23,6 +24,11 @@ KEYS = [
     ("varchar(9)", ["varchar(9)"], ["k{}", "K{}", "k'{}\\"]),
     ("char(7)", ["char(7)"], ["k{}", "k{} "]),
     ("date", ["date"], ["{:04}-01-02", "{:04}0102"]),
+]
+UNLIKE_REDSHIFT_KEYS = [
+    ("text", ["text", "varchar"], ["k{}", "K{}", '"k{}\\'] * 30 + ["k{} ", "é{}"]),
+    ("varchar(5)", ["text", "varchar"], ["k{:04}"] * 90 + ["k{:04} "]),
+    ("uuid", ["uuid"], ["abcdef00-0000-0000-0000-{:0>12}", "ABCDEF{:0>26}"]),
 ]
 POSTGRES_KEYS = [("numeric", ["numeric"], ["{}", "{}.0", "{}.00"]),
                  ("interval", ["interval"], ["{} days", "{} days 24 hours"])]
@@ -49,13 +55,15 @@ class Case:
     seed: str
     least: int
     is_real: bool = False
+    may_name: bool = True  # its statements
     parameters: list = field(default_factory=list)
 
     def __post_init__(self):
         self.random = random.Random(self.seed)
         self.pick = self.random.choice
         is_postgres = self.product == "postgres"
-        self.key_type, compared, self.spellings = self.pick(KEYS + POSTGRES_KEYS * is_postgres)
+        self.key_type, compared, self.spellings = self.pick(
+            KEYS + UNLIKE_REDSHIFT_KEYS * (self.product != "redshift") + POSTGRES_KEYS * is_postgres)
         self.types = {"k": self.pick(compared), "g": "int", "u": "int", "n": "int",
                       "v": "varchar(20)", "op": "int"}
         hazards = (HAZARDS + CATALOG_HAZARDS * (self.product != "redshift")
@@ -86,7 +94,7 @@ class Case:
             100 + self.random.randrange(self.key_count))
 
     def _make_tables(self):
-        self.is_keyed = self.is_upsert or (self.product != "redshift" and self.chance(0.5))
+        self.is_keyed = self.is_upsert or (self.product != "redshift" and self.chance(0.65))
         extra = f", UNIQUE (k{', g' * self.is_pair})" * self.is_keyed
         check = " CHECK (n <> 777)" * (self.product != "redshift")
         self.create = (f"CREATE TABLE t (k {self.key_type}, g int, u int, n int NOT NULL DEFAULT 5"
@@ -282,11 +290,12 @@ class Case:
 
     def _encode(self, value, oid):
         is_packed = (self.is_binary and oid in PACKING and re.fullmatch(r"\d+", str(value))
-                     and self.chance(0.9))
+                     and self.chance(self.share_packed))
         return (struct.pack(PACKING[oid], int(value)), 1) if is_packed else (value, 0)
 
     def _make_messages(self):
-        self.is_binary, is_named, describes = self.chance(0.5), self.chance(0.7), self.chance(0.5)
+        self.is_binary, self.share_packed = self.chance(0.5), self.pick([1, 1, 0.9])
+        is_named, describes = self.chance(0.7) and self.may_name, self.chance(0.5)
         results = self.pick([(), (), (0,), (1,)])
         limit = 0 if self.returns else self.pick([0, 1])
         self.names, self.messages, latest = {}, [], None
@@ -309,10 +318,14 @@ class Case:
         self.begin = self.pick([None, None, "before", "within"])
         if self.begin == "within":
             self.messages[:0] = run("BEGIN")
+        # It has run before, when the table had yet to get its hazard.
+        self.is_rehearsed = (self.product == "postgres" and not self.begin and self.chance(0.5)
+                             and self.hazard in (None, "serial", *POSTGRES_HAZARDS))
         self.piece = self.pick([None, None, None, 8192, 500])
 
     def __str__(self):
         rows = [[row[parameter.field] for parameter in self.parameters] for row in self.rows]
         return "\n".join([*(f"{sql};" for sql in (self.create + self.layout, *self.filling)),
-                          self.sql, f"-- {self.parameters}", f"-- BEGIN: {self.begin}",
+                          self.sql, f"-- {self.parameters}",
+                          f"-- BEGIN: {self.begin}; rehearsed: {self.is_rehearsed}",
                           f"-- {''.join(message.kind for message in self.messages)}", f"-- {rows}"])

@@ -51,10 +51,14 @@ def without_lead_up(lines):
 class Side:
     """The tables are made behind the endpoint's back, and its connection stays open."""
 
-    def __init__(self, database, endpoint, is_laid_out=False):
+    def __init__(self, database, endpoint, is_laid_out=False, user=None):
         settings = {name: value for name, value in getattr(database, "login", {}).items()
                     if name in ("user", "options")}
-        self.owner, self.client = (Client(to, 120, **settings) for to in (database, endpoint))
+        self.owner = Client(database, 120, **settings)
+        self.grants = [f"GRANT ALL ON t TO {user}"] * bool(user)
+        if user:
+            self.owner.sql(f"CREATE USER {user}")
+        self.client = Client(endpoint, 120, **settings | ({"user": user} if user else {}))
         self.is_laid_out = is_laid_out
         self.errors = []
 
@@ -62,22 +66,32 @@ class Side:
         self.owner.close()
         self.client.close()
 
+    def send(self, case):
+        return self.client.exchange(case.messages, "Z" * case.messages.count(SYNC), case.piece)
+
+    def close_statements(self, case):
+        self.client.exchange([*map(close_statement, case.names.values()), SYNC], "Z")
+
     def run(self, case):
         client = self.client
         self.owner.sql("; ".join([*TIDYING, case.create + case.layout * self.is_laid_out,
-                                  *case.filling]))
+                                  *self.grants, *case.filling * (not case.is_rehearsed)]))
         # A MERGE in a transaction block may fail once on a table that was replaced unseen.
         client.sql("SET timezone = 'UTC'")
+        if case.is_rehearsed:
+            self.send(case)
+            self.close_statements(case)
+            self.owner.sql("; ".join(["DELETE FROM t", *case.filling]))
         if self.is_laid_out:
             client.sql(f"SET optimizer = {case.pick(['on', 'off'])}")
         if case.begin == "before":
             client.sql("BEGIN")
-        replies = client.exchange(case.messages, "Z" * case.messages.count(SYNC), case.piece)
+        replies = self.send(case)
         self.errors = [reply.fields() for reply in replies if reply.kind == "E"]
         lines = lines_of(replies)
         if client.status != "I":
             lines += client.sql("COMMIT").tags
-        client.exchange([*map(close_statement, case.names.values()), SYNC], "Z")
+        self.close_statements(case)
         lines += sorted(map(str, self.owner.sql("SELECT * FROM t").rows))
         client.received.clear()
         self.owner.received.clear()
@@ -85,19 +99,21 @@ class Side:
 
 
 class Trial(contextlib.ExitStack):
-    """`plan` is postgres or warehouse, and `product` as in Case."""
+    """`plan` is postgres or warehouse, and `product` as in Case. `user` is an ordinary one to
+    make and to send as."""
 
-    def __init__(self, judge, database, endpoint, plan, product, is_real=False):
+    def __init__(self, judge, database, endpoint, plan, product, is_real=False, user=None):
         super().__init__()
         self.native = self.enter_context(contextlib.closing(Side(judge, judge)))
         self.ours = self.enter_context(contextlib.closing(
-            Side(database, endpoint, is_real and product == "greenplum")))
+            Side(database, endpoint, is_real and product == "greenplum", user)))
         self.least, self.product, self.is_real = LEAST[plan], product, is_real
+        self.may_name = True
         self.tally = collections.Counter()
 
     def difference(self, seed, number):
         """A report of how this batch differs, or None."""
-        case = Case(self.product, f"{seed}/{number}", self.least, self.is_real)
+        case = Case(self.product, f"{seed}/{number}", self.least, self.is_real, self.may_name)
         native, ours = self.native.run(case), self.ours.run(case)
         self.tally.update({"batches": 1, "executions": case.count,
                            "failing batches": bool(self.native.errors)})
