@@ -449,7 +449,7 @@ static void act(session_t *session, task_t *task) {
     if (group->finds_study_stale)
       group_drop_study(&session->grouping);
     task_end(session);
-  } else if (!group->lacks_room && !keys_stay(group)) {
+  } else if (group->stage > GROUP_RANKING && !group->lacks_room && !keys_stay(group)) {
     fail_for_mask(session, task);
   } else if (group->stage == GROUP_MERGED) {
     finish(session, task);

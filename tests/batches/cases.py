@@ -63,7 +63,8 @@ class Case:
         self.pick = self.random.choice
         is_postgres = self.product == "postgres"
         self.key_type, compared, self.spellings = self.pick(
-            KEYS + UNLIKE_REDSHIFT_KEYS * (self.product != "redshift") + POSTGRES_KEYS * is_postgres)
+            KEYS + UNLIKE_REDSHIFT_KEYS * (self.product != "redshift")
+            + POSTGRES_KEYS * is_postgres)
         self.types = {"k": self.pick(compared), "g": "int", "u": "int", "n": "int",
                       "v": "varchar(20)", "op": "int"}
         hazards = (HAZARDS + CATALOG_HAZARDS * (self.product != "redshift")

@@ -482,7 +482,8 @@ def test_random_batches_agree_with_native(name, judge, new_database, start_proxy
     behind = cleanup.enter_context(backend.front(database)) if backend.front else database
     admin = Admin(start_proxy, behind, *backend.flags, "--grouping", "always")
     with Trial(judge, database, admin.proxy, *plan_and_product(backend),
-               is_real=bool(backend.cluster)) as trial:
+               is_real=bool(backend.cluster),
+               user=unique_name("loader") if name == "redshift" else None) as trial:
         for report in filter(None, map(functools.partial(trial.difference, name),
                                        range(RANDOM[name]))):
             pytest.fail(report, pytrace=False)
