@@ -207,10 +207,12 @@ static size_t least_that_pays(const session_t *session, const prepared_t *prepar
   bool is_parsed_again = prepared->submission->fields.name.len == 0 && !prepared->has_been_used;
   bool is_long =
       session->grouping.has_grouped || session->grouping.repeats >= LEAST_FOR_FIRST_DIRECT;
+  /* Each of several statements has a plan of its own to make and to keep warm. */
+  bool is_another = prepared != registry_find_portal(&session->registry, SPAN(""))->prepared;
   size_t length = planned_first_step(prepared->planned)->sql.text.count;
   if (!is_parsed_again && study && !is_direct(study))
     least = MAX(least, MIN(LEAST_PREPARED_BYTES / length, MOST_NEEDED));
-  else if (!is_parsed_again && !is_long)
+  else if (!is_parsed_again && !is_long && !is_another)
     least = LEAST_FOR_FIRST_DIRECT;
   return distance(session) * least;
 }
