@@ -123,7 +123,8 @@ static void act_on_study(session_t *session, task_t *task) {
     grouping->grouped = submit(session, batch_step(plan, BATCH_MERGE), plan->batch->types);
   if (grouping->grouped || (!task->refusal && is_direct(task->planned))) {
     grouping->study = planned_share(task->planned);
-    if (!find_kept_study(session, task->prepared))
+    if (task->prepared->planned->plan.kind == PLAN_POSTGRES && task->submission->digest != 0 &&
+        !find_kept_study(session, task->prepared))
       keep_study(session);
   } else {
     group_decline(session, task->submission);
@@ -244,11 +245,11 @@ static bool may_pay(session_t *session, const message_t *message, size_t least) 
   return is_formed;
 }
 
-/* Returns the study that says what pays; or NULL. Only a direct one is used again. */
+/* Returns the study that says what pays; or NULL. Only one that can be rechecked is used again. */
 static const planned_t *recall_study(session_t *session, const prepared_t *prepared) {
   grouping_t *grouping = &session->grouping;
   planned_t *known = grouping->study ? grouping->study : find_kept_study(session, prepared);
-  if (!grouping->study && known && is_direct(known)) {
+  if (!grouping->study && known && batch_step(&known->plan, BATCH_RECHECK).len > 0) {
     grouping->study = planned_share(known);
     grouping->is_unchecked = true;
   }

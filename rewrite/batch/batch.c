@@ -45,10 +45,10 @@ static const batch_plan_t *write_plan(const study_t *study, bool has_census) {
   add_step(study, batch, BATCH_MERGE, grouped_merge(study, &batch->merged));
   if (has_census)
     add_step(study, batch, BATCH_CENSUS, key_census(study));
-  if (study->key_is_unique && direct_may_do(study)) {
+  if (study->key_is_unique && direct_may_do(study))
     add_step(study, batch, BATCH_DIRECT, direct_statement(study, &batch->merged));
+  if (batch->steps[BATCH_DIRECT] > 0 && !study->rests_on_reach)
     add_step(study, batch, BATCH_RECHECK, stamp_recheck(study));
-  }
   return batch;
 }
 

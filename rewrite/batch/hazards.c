@@ -254,13 +254,12 @@ static void check_reach(const study_t *study) {
 }
 
 static void check_findings(study_t *study, const writes_t *writes, cells_t cells) {
-  bool needs_reach = false;
   for (size_t at = 0, end; at + WIDTH <= cells.count; at = end) {
     span_t *row = cells.items + at;
     end = at + WIDTH;
     if (span_is(row[KIND], OF_TABLE))
       study_decline(study, "the table has a policy or a foreign part");
-    needs_reach |= span_is(row[KIND], OF_DATABASE);
+    study->rests_on_reach |= span_is(row[KIND], OF_DATABASE);
     if (span_is(row[KIND], OF_TRIGGER) && !trigger_is_harmless(study, writes, row[NAME]))
       study_decline(study, "a trigger or a foreign key may show the order of the rows");
     if (!span_is(row[KIND], OF_INDEX))
@@ -272,7 +271,7 @@ static void check_findings(study_t *study, const writes_t *writes, cells_t cells
     if (index_frees_values(study, writes, index))
       narrow_key_to(study, index);
   }
-  if (needs_reach)
+  if (study->rests_on_reach)
     check_reach(study);
 }
 

@@ -17,6 +17,9 @@ static code_t stamp(const study_t *study) {
       sql(w, "SELECT xmin, ctid FROM ~pg_class @c WHERE oid = %C AND NOT %C", oid,
           catalog_row_is_superseded(w, "c", "pg_class")),
       versions(w, "pg_attribute", sql(w, "attrelid = %C AND attnum > 0", oid)),
+      versions(
+          w, "pg_type",
+          sql(w, "oid = ANY (ARRAY(SELECT atttypid FROM ~pg_attribute WHERE attrelid = %C))", oid)),
       versions(w, "pg_index", sql(w, "indrelid = %C", oid)),
       versions(w, "pg_trigger", sql(w, "tgrelid = %C", oid)),
       versions(w, "pg_constraint", sql(w, "conrelid = %C OR contypid >= " FIRST_USER_OID, oid)),

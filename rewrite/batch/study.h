@@ -27,7 +27,8 @@ typedef struct {
   VECTOR(output_t) outputs;
   map_t outputs_by_name;
   VECTOR(key_part_t) key;
-  bool key_is_unique; /* no two rows of the target match one execution */
+  bool key_is_unique;  /* no two rows of the target match one execution */
+  bool rests_on_reach; /* which the stamp does not cover */
   span_t stamp;
 } study_t;
 

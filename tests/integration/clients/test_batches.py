@@ -268,6 +268,7 @@ def test_a_trigger_that_another_connection_has_added_is_seen(pair):
 
 LATER = {
     "a default": "CREATE SEQUENCE numbers; ALTER TABLE t ALTER u SET DEFAULT nextval('numbers')",
+    "a domain's default": "CREATE SEQUENCE numbers; ALTER DOMAIN d SET DEFAULT nextval('numbers')",
     "a function": "CREATE OR REPLACE FUNCTION fits() RETURNS bool LANGUAGE plpgsql STABLE "
                   "AS 'BEGIN RETURN (SELECT count(*) FROM t) < 200; END'",
     "a unique index": "CREATE UNIQUE INDEX ON t (u)",
@@ -280,7 +281,8 @@ LATER = {
 @pytest.mark.parametrize("change", [*LATER, None])
 def test_a_study_is_kept_only_while_it_holds(pair, change):
     pair.create(f"{TABLE}; CREATE FUNCTION fits() RETURNS bool LANGUAGE plpgsql IMMUTABLE "
-                "AS 'BEGIN RETURN true; END'; ALTER TABLE t ADD CHECK (fits())")
+                "AS 'BEGIN RETURN true; END'; ALTER TABLE t ADD CHECK (fits());"
+                "CREATE DOMAIN d AS int; ALTER TABLE t ADD d d")
     rows = [*executions(MANY_ROWS, statement="put"), SYNC]
     pair.agree(parse(merge(DELETE, UPDATE, INSERT), "put"), *rows)
     grouped = pair.grouped
