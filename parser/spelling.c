@@ -54,17 +54,43 @@ static void list_operands(pool_t *pool, const node_t *node, nodes_t *operands) {
       VECTOR_PUSH(pool, *operands, *child);
 }
 
-/* Whether each side has a cast, other than of a constant, where the other has none. */
-typedef struct {
-  bool left, right;
-} lone_casts_t;
+/* The first word of the type, as the server would print it. */
+static span_t type_of(const node_t *cast, const tokens_t *tokens, pool_t *pool) {
+  static const char *const aliases[][2] = {
+      {"int", "integer"},    {"int4", "integer"},      {"int8", "bigint"},
+      {"int2", "smallint"},  {"decimal", "numeric"},   {"float", "double"},
+      {"float8", "double"},  {"float4", "real"},       {"bool", "boolean"},
+      {"char", "character"}, {"varchar", "character"}, {"timestamptz", "timestamp"},
+      {"timetz", "time"}};
+  span_t type = node_cast_type(cast, tokens, pool);
+  for (size_t i = 0; i < COUNT_OF(aliases); i++)
+    if (span_is(type, aliases[i][0]))
+      return span_of(aliases[i][1]);
+  return type;
+}
 
-static bool has_same_shape(pool_t *pool, const node_t *left, const node_t *right,
-                           lone_casts_t *casts) {
-  if (left->kind != right->kind && !node_is_constant(under_casts(left))) {
-    casts->left |= left->kind == NODE_CAST;
-    casts->right |= right->kind == NODE_CAST;
-  }
+typedef struct {
+  pool_t *pool;
+  const tokens_t *printed, *written;
+  /* Whether each has a cast, other than of a constant, that the other lacks in that place. */
+  bool prints_cast, writes_cast;
+} comparison_t;
+
+static void compare_casts(comparison_t *comparison, const node_t *printed, const node_t *written) {
+  pool_t *pool = comparison->pool;
+  for (; printed->kind == NODE_CAST; printed = node_child(printed, 0))
+    if (written->kind == NODE_CAST && span_equal(type_of(printed, comparison->printed, pool),
+                                                 type_of(written, comparison->written, pool)))
+      written = node_child(written, 0);
+    else
+      comparison->prints_cast = true;
+  comparison->writes_cast |= written->kind == NODE_CAST;
+}
+
+static bool has_same_shape(comparison_t *comparison, const node_t *left, const node_t *right) {
+  pool_t *pool = comparison->pool;
+  if (!node_is_constant(under_casts(left)))
+    compare_casts(comparison, left, right);
   left = under_casts(left);
   right = under_casts(right);
   nodes_t lefts = {};
@@ -73,7 +99,7 @@ static bool has_same_shape(pool_t *pool, const node_t *left, const node_t *right
   list_operands(pool, right, &rights);
   bool is_same = left->kind == right->kind && lefts.count == rights.count;
   for (size_t i = 0; is_same && i < lefts.count; i++)
-    is_same = has_same_shape(pool, lefts.items[i], rights.items[i], casts);
+    is_same = has_same_shape(comparison, lefts.items[i], rights.items[i]);
   return is_same;
 }
 
@@ -83,10 +109,9 @@ likeness_t spelling_compare(attempt_t *attempt, const tokens_t *left, range_t in
     return SPELT_OTHERWISE;
   const node_t *one = tree_parse(left, attempt, in_left, TREE_EXPRESSION, &(uint32_t){});
   const node_t *other = tree_parse(right, attempt, in_right, TREE_EXPRESSION, &(uint32_t){});
-  lone_casts_t casts = {};
-  if (!has_same_shape(&attempt->pool, one, other, &casts))
+  comparison_t comparison = {&attempt->pool, left, .written = right};
+  if (!has_same_shape(&comparison, one, other))
     return SPELT_REGROUPED;
-  /* The server adds casts and leaves out idle ones, so this may or may not be one that has moved.
-   */
-  return casts.left && casts.right ? SPELT_OTHERWISE : SPELT_ALIKE;
+  /* The server adds casts and leaves out idle ones. Both at once may be one that differs. */
+  return comparison.prints_cast && comparison.writes_cast ? SPELT_OTHERWISE : SPELT_ALIKE;
 }

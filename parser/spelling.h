@@ -7,9 +7,10 @@
 typedef enum {
   SPELT_OTHERWISE, /* though they may still mean the same */
   SPELT_REGROUPED, /* they differ in parentheses that matter */
-  SPELT_ALIKE,     /* but for qualifiers, :: casts, and parentheses that do not */
+  SPELT_ALIKE,     /* but for qualifiers, idle parentheses, and :: casts on one side only */
 } likeness_t;
 
+/* The left one is the server's. */
 likeness_t spelling_compare(attempt_t *attempt, const tokens_t *left, range_t in_left,
                             const tokens_t *right, range_t in_right);
 

@@ -228,15 +228,26 @@ def test_indexes_children_and_sequences(court):
 @with_constraints
 @pytest.mark.parametrize("one, other", [
     ("(k) WHERE a AND (b OR c)", "(k) WHERE (a AND b) OR c"),
-    ("(k, (at::date))", "(k, (at::time))"),
+    ("(k, (a::int::numeric / 2))", "(k, (a::int / 2))"),
 ])
 def test_indexes_that_differ_only_in_parentheses_or_casts_are_not_confused(court, one, other):
     court.on_both("CREATE TABLE t (k int, a bool, b bool, c bool, at timestamp)",
                   f"CREATE UNIQUE INDEX ON t {one}", f"CREATE UNIQUE INDEX ON t {other}",
                   "INSERT INTO t VALUES (1, false, false, true, '2024-01-01')")
-    for key in one, other:
+    for key in [one, other] if "WHERE" in one else [other]:
         refused(court, "INSERT INTO t VALUES (1, true, true, false, '2024-01-02') "
                        f"ON CONFLICT {key} DO NOTHING", "which index")
+
+
+@with_constraints
+def test_a_cast_tells_indexes_apart(court):
+    court.on_both("CREATE TABLE t (k int, at timestamp)", "INSERT INTO t VALUES (1, '2024-01-01')",
+                  "CREATE UNIQUE INDEX ON t (k, (at::date))")
+    insert = "INSERT INTO t VALUES (1, '2024-01-02') ON CONFLICT (k, (at::{})) DO NOTHING"
+    refused(court, insert.format("time"), "which index")
+    court.on_both("CREATE UNIQUE INDEX ON t (k, (at::time))")
+    replies = agree(court, insert.format("time"), insert.format("date"))
+    assert [reply.sqlstate for reply in replies] == [None, "23505"]
 
 
 @with_constraints
