@@ -127,6 +127,30 @@ static void read_head(script_t *script, statement_t *statement, const span_t *he
   read_prepared_name(script, statement, head[1 + has_noise]);
 }
 
+/* CREATE TABLE ... AS EXECUTE name */
+static void read_filling_execute(script_t *script, statement_t *statement) {
+  span_t text = span_slice(script->text, statement->start, statement->end);
+  if (!skim_has_letters(text, SPAN("execute")))
+    return;
+  bool names_table = false;
+  lexeme_t lexeme = {};
+  span_t word = {};
+  while (!span_is_nocase(word, "as")) {
+    lexeme = skim_next_code(&script->rules, text, lexeme.end);
+    word = span_slice(text, lexeme.start, lexeme.end);
+    names_table |= span_is_nocase(word, "table");
+    if (lexeme.kind == LEXEME_END)
+      return;
+  }
+  span_t rest[2];
+  words_read(&script->rules, span_after(text, lexeme.end), rest, COUNT_OF(rest));
+  if (!names_table || !span_is_nocase(rest[0], "execute") || rest[1].len == 0)
+    return;
+  statement->kind = STATEMENT_EXECUTE;
+  statement->fills_table = true;
+  read_prepared_name(script, statement, rest[1]);
+}
+
 static void scan(script_t *script, statement_t *statement) {
   statement->tokens = POOL_NEW(&script->attempt.pool, tokens_t, 1);
   *statement->tokens = (tokens_t){.text = script->text, .rules = script->rules};
@@ -175,6 +199,8 @@ static void split(void *context) {
     if (glance.head_count == 0)
       continue;
     read_head(script, &statement, glance.head);
+    if (span_is_nocase(glance.head[0], "create"))
+      read_filling_execute(script, &statement);
     if (WORD_IN(glance.head[0], "do", "create"))
       statement.routine = routine_read(&script->attempt, &script->rules, script->text,
                                        statement.start, statement.end);

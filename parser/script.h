@@ -35,6 +35,7 @@ typedef struct {
   size_t start, end;  /* with the comments before it, without the semicolon */
   bool may_alter;     /* it may change a table's definition, or what a name means */
   bool is_explained;  /* EXPLAIN EXECUTE */
+  bool fills_table;   /* CREATE TABLE ... AS EXECUTE */
   span_t prepared;    /* the name in PREPARE, EXECUTE or DEALLOCATE */
   size_t after_name;  /* where EXECUTE's arguments start */
   tokens_t *tokens;   /* for STATEMENT_MERGE and STATEMENT_VERSION */

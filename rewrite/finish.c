@@ -25,6 +25,25 @@ static code_t use_parameters(const planner_t *planner) {
   return sql_any(w, tests);
 }
 
+void finish_asides(const planner_t *planner, drafts_t asides) {
+  sql_t out = {.pool = planner->pool};
+  planner->plan->prefix = catalog_prefix(planner->catalog);
+  VECTOR_EACH (aside, asides) {
+    sql_t text = {};
+    print(planner, &text, aside->code, true);
+    sql_put(&out, span_of(pool_printf(planner->pool, "%s-- %s\n--   ",
+                                      out.text.count > 0 ? "\n--\n" : "", aside->step.summary)));
+    VECTOR_EACH (byte, text.text)
+      sql_put(&out, *byte == '\n' || *byte == '\r' ? SPAN("\n--   ") : (span_t){byte, 1});
+  }
+  planner->plan->asides = sql_span(&out);
+}
+
+static code_t row_of_explanation(const writer_t *w, size_t number, span_t text) {
+  return sql(w, "SELECT %d AS step, CAST(%L AS %s) AS statement", (int)number, text,
+             sql_text_type(w));
+}
+
 void finish_as_explanation(const planner_t *planner) {
   const writer_t *w = planner->w;
   plan_t *plan = planner->plan;
@@ -35,10 +54,10 @@ void finish_as_explanation(const planner_t *planner) {
     print(planner, &text,
           draft->step.summary ? sql_commented(w, draft->step.summary, draft->code) : draft->code,
           true);
-    sql_add(w, &rows,
-            sql(w, "SELECT %d AS step, CAST(%L AS %s) AS statement", (int)rows.count + 1,
-                sql_span(&text), sql_text_type(w)));
+    sql_add(w, &rows, row_of_explanation(w, rows.count + 1, sql_span(&text)));
   }
+  if (plan->asides.len > 0)
+    sql_add(w, &rows, row_of_explanation(w, rows.count + 1, plan->asides));
   plan->needs_transaction = plan->uses_stage = plan->pauses_jit = false;
   plan->kind = PLAN_ANSWER;
   planner->drafts->count = 0;

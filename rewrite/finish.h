@@ -12,4 +12,7 @@ void finish_as_explanation(const planner_t *planner);
  * plan's steps. */
 void finish_plan(const planner_t *planner);
 
+/* Sets plan->asides. */
+void finish_asides(const planner_t *planner, drafts_t asides);
+
 #endif

@@ -15,6 +15,7 @@
 /* One attempt at a plan: all that its planners share. */
 typedef struct {
   planner_t shared;
+  const plan_request_t *as_given;
   plan_request_t request;
   capabilities_t can;
   writer_t writer;
@@ -257,6 +258,74 @@ static void plan_merges(rewriter_t *rewriter) {
     upsert_add_test_for_policies(&planners[count - 1]);
 }
 
+static void start(rewriter_t *rewriter, plan_t *plan, const plan_request_t *request) {
+  const statement_t *statement = request->statement;
+  bool is_prepare = statement->outline && statement->outline->wrapper == WRAPPER_PREPARE;
+  *rewriter = (rewriter_t){
+      .shared = {plan, &rewriter->drafts, &plan->attempt.pool, &rewriter->request, &rewriter->can,
+                 &rewriter->catalog, &rewriter->parameters, .w = &rewriter->writer},
+      .as_given = request,
+      .request = *request,
+      .can = dialect_capabilities(request->server, request->options->dialect),
+      .writer = {&plan->attempt.pool, statement->tokens, .can = &rewriter->can},
+      .parameters = {statement->tokens, is_prepare ? statement->outline : nullptr,
+                     request->parameter_types,
+                     .are_all_typed = request->purpose == PURPOSE_ROUTINE},
+      .catalog = {&plan->attempt, &rewriter->writer, &rewriter->parameters,
+                  .cache = request->answers, .is_for_routine = request->purpose == PURPOSE_ROUTINE,
+                  .gains = request->gains},
+  };
+}
+
+static draft_t aside_for(const writer_t *w, const question_t *question) {
+  const char *summary = question->kind == ASK_COLUMNS
+                            ? "Described beforehand but not run, for its columns and errors:"
+                        : question->is_lasting
+                            ? "Read beforehand, and remembered by the connection:"
+                            : "Read before each run:";
+  return (draft_t){sql(w, "%S", sql_span(&question->sql)), {.summary = summary}};
+}
+
+/* Plans the statement again as for a run on a new connection, and is given each answer only once it
+ * has asked. One that is not at hand becomes a question of `shown`. */
+static drafts_t list_asides(const rewriter_t *shown) {
+  const planner_t *planner = &shown->shared;
+  plan_t *plan = planner->plan;
+  const plan_t as_shown = *plan;
+  plan_request_t request = *shown->as_given;
+  request.purpose = PURPOSE_RUN;
+  drafts_t asides = {};
+  map_t revealed = {};
+  rewriter_t run;
+  do {
+    *plan = (plan_t){.attempt = plan->attempt};
+    start(&run, plan, &request);
+    run.catalog.revealed = &revealed;
+    run.catalog.distrusts_memory = shown->catalog.distrusts_memory;
+    plan_merges(&run);
+    restatement_finish(&run.restatement, &run.shared);
+    VECTOR_EACH (question, run.catalog.questions) {
+      map_put(&revealed, planner->pool, question->key, question);
+      if (question->kind == ASK_LOCK)
+        continue;
+      question->sql.origins.count = 0;
+      VECTOR_PUSH(planner->pool, asides, aside_for(planner->w, question));
+      if (!cache_find(request.answers, question->key, planner->pool, &(cells_t){}))
+        VECTOR_PUSH(planner->pool, planner->catalog->questions, *question);
+    }
+  } while (catalog_is_waiting(&run.catalog) && !planner_is_waiting(planner));
+  if (plan->counts_on_retry && run.drafts.count > 0)
+    VECTOR_PUSH(
+        planner->pool, asides,
+        (draft_t){
+            run.drafts.items[0].code,
+            {.summary = "Tried first in autocommit. The full plan is sent only if this fails:"}});
+  attempt_t attempt = plan->attempt;
+  *plan = as_shown;
+  plan->attempt = attempt;
+  return asides;
+}
+
 static void plan_statement(void *context) {
   rewriter_t *rewriter = context;
   const planner_t *shared = &rewriter->shared;
@@ -269,29 +338,14 @@ static void plan_statement(void *context) {
   else
     plan_merges(rewriter);
   rewriter->request.purpose = purpose;
+  if ((explains || shared->request->wants_asides) && shared->request->answers &&
+      !planner_is_waiting(shared) && rewriter->restatement.held_back.count == 0)
+    finish_asides(shared, list_asides(rewriter));
   if (explains && !planner_is_waiting(shared))
     finish_as_explanation(shared);
   if (!planner_is_waiting(shared))
     finish_plan(shared);
   restatement_finish(&rewriter->restatement, shared);
-}
-
-static void start(rewriter_t *rewriter, plan_t *plan, const plan_request_t *request) {
-  const statement_t *statement = request->statement;
-  bool is_prepare = statement->outline && statement->outline->wrapper == WRAPPER_PREPARE;
-  *rewriter = (rewriter_t){
-      .shared = {plan, &rewriter->drafts, &plan->attempt.pool, &rewriter->request, &rewriter->can,
-                 &rewriter->catalog, &rewriter->parameters, .w = &rewriter->writer},
-      .request = *request,
-      .can = dialect_capabilities(request->server, request->options->dialect),
-      .writer = {&plan->attempt.pool, statement->tokens, .can = &rewriter->can},
-      .parameters = {statement->tokens, is_prepare ? statement->outline : nullptr,
-                     request->parameter_types,
-                     .are_all_typed = request->purpose == PURPOSE_ROUTINE},
-      .catalog = {&plan->attempt, &rewriter->writer, &rewriter->parameters,
-                  .cache = request->answers, .is_for_routine = request->purpose == PURPOSE_ROUTINE,
-                  .gains = request->gains},
-  };
 }
 
 static bool try_to_plan(plan_t *plan, const plan_request_t *request, bool distrusts_memory) {

@@ -36,6 +36,7 @@ typedef struct {
   bool is_to_be_kept;     /* prepared, for a client that sends it afresh: see postgres/keeping.h */
   bool is_executed;       /* by SQL's EXECUTE, with these in parentheses or empty: */
   span_t arguments;
+  bool wants_asides;          /* for PURPOSE_SHOW: see plan_t */
   bool is_last_try;           /* it cannot be run again if its facts prove to be out of date */
   bool can_retry;             /* if this run fails, it is planned and run again without this */
   bool is_alone;              /* it has its transaction to itself */
@@ -110,6 +111,9 @@ typedef struct {
    * belongs after the first `lock_count` steps. */
   sql_t outdated;
   size_t lock_count;
+
+  /* If wanted: what else the proxy sends for such a statement, as lines of SQL comment. */
+  span_t asides;
 
   const struct batch_plan *batch; /* for PURPOSE_GROUP */
 } plan_t;

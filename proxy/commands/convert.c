@@ -36,6 +36,7 @@ struct conversion {
   size_t copied;        /* bytes of the script that `out` stands for */
   size_t counted, line; /* the line of that offset */
   bool is_for_reader;   /* it is one statement, and is not saved */
+  span_t asides;        /* for such a reader: see plan_t */
   bool is_for_psql;
   bool is_only_read; /* it is included, and will be run as it is */
   bool has_failed;
@@ -203,6 +204,9 @@ static void plan(task_t *task, const statement_t *statement) {
                                                  .statement = statement,
                                                  .purpose = PURPOSE_SHOW,
                                                  .parameter_types = parameter_types(task),
+                                                 .wants_asides = conversion->is_for_reader &&
+                                                                 statement->kind == STATEMENT_MERGE,
+                                                 .can_retry = true,
                                                  .is_in_block = true});
   if (doubt && task->planning.plan.has_assumed &&
       (doubt == DOUBT_UNFIT || is_outdated_already(task)))
@@ -246,6 +250,7 @@ static void convert_merge(task_t *task) {
   const sql_error_t *warning = &task->planning.plan.warning;
   if (warning->message)
     refuse(task, warning->hint, "%s", warning->message);
+  conversion->asides = pool_copy(&conversion->converter->attempt.pool, task->planning.plan.asides);
   copy_up_to(conversion, item->code_start);
   if (task->planning.plan.kind == PLAN_AS_IS) {
     if (statement->kind == STATEMENT_MERGE)
@@ -511,6 +516,9 @@ static void take_items(conversion_t *conversion) {
       take_statement(conversion, &item);
   }
   copy_up_to(conversion, conversion->reader.text.len);
+  if (conversion->asides.len > 0)
+    buf_printf(conversion->out, "\n-- The proxy also sends these.\n--\n%.*s\n",
+               SPAN_ARGS(conversion->asides));
 }
 
 bool convert_script(converter_t *converter, script_file_t file, buf_t *out) {

@@ -388,7 +388,7 @@ static bool add_execute(composer_t *composer, const statement_t *statement, prep
   if (!can_plan_now(task) || !is_up_to_date(composer, callee))
     return false;
   const plan_t *plan = &callee->planned->plan;
-  if (plan->is_stand_in) {
+  if (plan->is_stand_in || statement_fills_table_from_write(statement, callee->statement)) {
     think_plan_execute(composer->session, task, callee, statement);
     return has_steps(task) && leave_to_runner(task, statement);
   }

@@ -157,7 +157,10 @@ fate_t execute_take(session_t *session, const message_t *message) {
   }
   if (!portal)
     return extended_pass(session, EXPECT_EXECUTE, nullptr);
-  if (runnable_is_stand_in(what) || (portal->has_run && !reply_shows_rows(what.reply)))
+  bool is_refused =
+      what.callee && statement_fills_table_from_write(portal->prepared->statement, what.statement);
+  if (is_refused || runnable_is_stand_in(what) ||
+      (portal->has_run && !reply_shows_rows(what.reply)))
     return start_task(session, portal, message, row_limit);
   return run_as_bound(session, portal, message_body(message));
 }

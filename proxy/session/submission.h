@@ -96,6 +96,14 @@ static inline bool statement_prepares_merge(const statement_t *statement) {
   return statement->kind == STATEMENT_MERGE && statement->outline->wrapper == WRAPPER_PREPARE;
 }
 
+/* Whether it is CREATE TABLE AS EXECUTE of a write. The server would take the SELECT that stands
+ * for that. */
+static inline bool statement_fills_table_from_write(const statement_t *execute,
+                                                    const statement_t *callee) {
+  return execute->fills_table && callee->outline &&
+         (callee->outline->merge || callee->outline->upsert);
+}
+
 /* Whether statement->prepared is a name that may stand for a MERGE. */
 static inline bool statement_names_prepared(const statement_t *statement) {
   return statement->kind == STATEMENT_PREPARE || statement->kind == STATEMENT_EXECUTE ||

@@ -114,6 +114,12 @@ bool think_plan_execute(const session_t *session, task_t *task, const prepared_t
       FEATURE_NOT_SUPPORTED,
       "this prepared MERGE cannot be run by EXPLAIN or EXECUTE on this server",
       "It runs as several statements. Run it in the way in which it was prepared.", NO_OFFSET};
+  static const sql_error_t is_no_select = {"42809", "prepared statement is not a SELECT", nullptr,
+                                           NO_OFFSET};
+  if (statement_fills_table_from_write(execute, callee->statement)) {
+    think_refuse(task, &is_no_select);
+    return false;
+  }
   if (execute->is_explained ||
       (!callee->is_from_sql && declares_types(callee->submission->fields.parameter_types))) {
     think_refuse(task, &unsupported);

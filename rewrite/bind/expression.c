@@ -16,11 +16,17 @@ static bool is_comparison(const node_t *node) {
          SPAN_IN(node_name(node), "=", "<>", "<", "<=", ">", ">=");
 }
 
+static bool matches_constant_pattern(const node_t *node) {
+  return node->children.count == 2 && node->names.count == 1 &&
+         node_child(node, 1)->kind == NODE_STRING &&
+         SPAN_IN(node_name(node), "~", "~*", "!~", "!~*");
+}
+
 /* Of the node itself, whatever its children do. */
 static bool can_fail(const node_t *node) {
   switch (node->kind) {
   case NODE_OPERATOR:
-    return !is_comparison(node);
+    return !is_comparison(node) && !matches_constant_pattern(node);
   case NODE_CAST:
     return !node_is_constant(node_child(node, 0));
   case NODE_OPAQUE:

@@ -24,8 +24,7 @@ static void add_source_columns(const lowerer_t *lowerer, int relation, assignmen
   VECTOR_EACH (name, *names)
     VECTOR_PUSH(&lowerer->attempt->pool, *list,
                 (assignment_t){.kind = VALUE_SOURCE_COLUMN,
-                               .source_column = *name,
-                               .source_relation = relation});
+                               .source_column = {relation, *name, (int)(name - names->items) + 1}});
 }
 
 static assignments_t copy_row(const lowerer_t *lowerer) {

@@ -13,6 +13,12 @@ typedef enum {
   VALUE_SOURCE_COLUMN, /* made by lower.h, with no text of its own */
 } value_kind_t;
 
+typedef struct {
+  int relation; /* may be RELATION_UNKNOWN */
+  span_t name;
+  int position; /* from 1, if a star stands for it; else 0 */
+} source_column_t;
+
 /* One column of an UPDATE or an INSERT. */
 typedef struct {
   span_t column;            /* empty if INSERT lists no columns, until lower.h names them */
@@ -21,8 +27,7 @@ typedef struct {
   value_kind_t kind;
   const expression_t *value;        /* NULL for VALUE_DEFAULT and VALUE_SOURCE_COLUMN */
   uint32_t row_position, row_width; /* for VALUE_IN_ROW */
-  span_t source_column;             /* for VALUE_SOURCE_COLUMN */
-  int source_relation;              /* may be RELATION_UNKNOWN */
+  source_column_t source_column;    /* for VALUE_SOURCE_COLUMN */
 } assignment_t;
 
 typedef VECTOR(assignment_t) assignments_t;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "rewrite/catalog/column.h"
+
 /* How a subquery's own FROM hides a relation of the MERGE. */
 enum { HIDES_NAME = 1, HIDES_NAME_WITH_SCHEMA = 2 };
 
@@ -255,6 +257,11 @@ static void walk(finder_t *finder, const sight_t *sight, const node_t *node, sta
   else if (node->kind != NODE_FIELD || !add_field_of_row(finder, sight, node, stand))
     VECTOR_EACH (child, node->children)
       walk(finder, sight, *child, stand_in(finder, node, *child, stand));
+}
+
+bool reference_is_bare_system_column(const reference_t *reference) {
+  return reference->kind == REFERENCE_BARE && !reference->is_in_subquery &&
+         column_is_system(reference->column) && !span_is(reference->column, "oid");
 }
 
 static int compare_places(const void *left, const void *right) {

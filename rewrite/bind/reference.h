@@ -72,6 +72,9 @@ typedef struct {
 
 typedef VECTOR(reference_t) references_t;
 
+/* Outside any subquery. `oid` does not count: it is as often an ordinary column. */
+bool reference_is_bare_system_column(const reference_t *reference);
+
 typedef enum {
   PLACE_VALUE,
   PLACE_ROW, /* a member of a row: a star stands for several values */

@@ -14,18 +14,24 @@ static span_t key_of(const catalog_t *catalog, fact_t fact, freshness_t freshnes
   return sql_span(&key);
 }
 
+static bool find(const catalog_t *catalog, fact_t fact, freshness_t freshness, cells_t *cells) {
+  span_t key = key_of(catalog, fact, freshness);
+  const question_t *asked = catalog->revealed ? map_get(catalog->revealed, key) : nullptr;
+  if (catalog->revealed && (!asked || asked->kind == ASK_LOCK))
+    return asked != nullptr;
+  return cache_find(catalog->cache, key, catalog->w->pool, cells);
+}
+
 bool catalog_recall(catalog_t *catalog, fact_t fact, cells_t *cells) {
-  pool_t *pool = catalog->w->pool;
   *cells = (cells_t){};
   if (!catalog->cache)
     return false;
   bool must_be_current = fact.freshness == FACTS_CURRENT || catalog->distrusts_memory;
   catalog->uses_current |= must_be_current;
-  if (cache_find(catalog->cache, key_of(catalog, fact, FACTS_CURRENT), pool, cells))
+  if (find(catalog, fact, FACTS_CURRENT, cells))
     return true;
   catalog->uses_memory |= !must_be_current;
-  return !must_be_current &&
-         cache_find(catalog->cache, key_of(catalog, fact, FACTS_REMEMBERED), pool, cells);
+  return !must_be_current && find(catalog, fact, FACTS_REMEMBERED, cells);
 }
 
 static void add_question(catalog_t *catalog, fact_t fact, question_t question, code_t query) {

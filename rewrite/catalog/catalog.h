@@ -31,6 +31,7 @@ typedef struct {
   codes_t changes;       /* tests that the answer to a plan's own question has changed */
   bool distrusts_memory; /* every fact is read as FACTS_CURRENT */
   bool waits_for_tables; /* a question about one first waits out any ALTER TABLE */
+  const map_t *revealed; /* if set, the cache seems to have only these keys: see phases.c */
   span_t target;         /* for the labels of questions */
   questions_t questions;
   map_t asked; /* the keys of those */

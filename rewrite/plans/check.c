@@ -10,13 +10,24 @@ bool check_is_unused(const planner_t *planner, const part_t *part) {
                           (part->scope == MATCHED && planner_never_matches(planner)));
 }
 
+static bool has_bare_system_column(const merge_t *merge) {
+  VECTOR_EACH (part, merge->parts)
+    VECTOR_EACH (reference, part->expression->references)
+      if (part->scope == MATCHED && reference_is_bare_system_column(reference))
+        return true;
+  return false;
+}
+
 static code_t select_where(const planner_t *planner, match_t scope, codes_t tests) {
   const writer_t *w = planner->w;
   code_t from = scope == NOT_MATCHED_BY_SOURCE ? sql(w, "%T") : source_as_written(planner);
-  if (scope == MATCHED)
-    from = sql(w, "%C JOIN %T ON (%C)", from, as_written(planner, planner->merge->on));
+  code_t on = scope == MATCHED ? sql(w, "(%C)", as_written(planner, planner->merge->on)) : nullptr;
+  /* A JOIN would hide the bare names of system columns. */
+  bool is_list = on && has_bare_system_column(planner->merge);
+  if (on)
+    from = is_list ? sql(w, "%C, %T", from) : sql(w, "%C JOIN %T ON %C", from, on);
   return SELECT(w, .items = sql(w, "1"), .from = from,
-                .where = SQL_ALL(w, sql(w, "1 = 0"), sql_all(w, tests)));
+                .where = SQL_ALL(w, sql(w, "1 = 0"), is_list ? on : nullptr, sql_all(w, tests)));
 }
 
 /* A UNION insists on the same number of columns, whatever their types. */

@@ -85,6 +85,13 @@ static bool is_at_hand(const asker_t *asker, const reference_t *reference) {
              : relation_is_source(reference->relation);
 }
 
+/* Whether it gives the same value twice in one statement. Only a catalog can say so of any call. */
+static bool is_steady(const planner_t *planner, const expression_t *piece) {
+  if (!planner->can->full_catalog || !planner->request->answers)
+    return planner_is_repeatable(planner, piece);
+  return !piece->has_query && !planner_is_volatile(planner, piece);
+}
+
 /* A piece of the part, in parentheses. Empty if it cannot be evaluated here. */
 static code_t repeat(const chain_t *chain, const node_t *node) {
   const asker_t *asker = chain->asker;
@@ -94,7 +101,7 @@ static code_t repeat(const chain_t *chain, const node_t *node) {
   bool is_beside_target = need->judging->sees_target && (need->sees_target || need->is_for_verdict);
   if ((piece->can_fail && !chain->is_exact) || piece->merge_action ||
       (piece->has_variable && is_beside_target) || planner_is_untyped(need->planner, node) ||
-      !planner_is_repeatable(need->planner, piece) || !keeps_parameter_types(asker, node->range))
+      !is_steady(need->planner, piece) || !keeps_parameter_types(asker, node->range))
     return nullptr;
   VECTOR_EACH (reference, piece->references)
     if (!is_at_hand(asker, reference))

@@ -98,32 +98,34 @@ static void add_under_own_name(const projector_t *projector, span_t name, code_t
     add_by_name(projector, RELATION_UNKNOWN, name, origin)->keeps_name = true;
 }
 
-static code_t add_source_column(const projector_t *projector, int relation, span_t name) {
+static code_t add_source_column(const projector_t *projector, source_column_t column) {
   const planner_t *planner = projector->planner;
-  if (planner->merge->scope.source_count == 1 && source_count_columns(planner->source, name) > 1)
-    planner_refuse(planner, "Give each a name of its own.",
-                   "the source of MERGE has several columns called \"%.*s\"", SPAN_ARGS(name));
-  code_t origin = source_column_as_written(planner, relation, name);
-  if (!keeps_name(projector, relation, name))
-    return add_flat(projector, relation, name, name, origin);
+  span_t name = column.name;
+  code_t origin = source_column_as_written(planner, column);
+  if (source_column_has_namesake(planner, column))
+    return add_flat(projector, column.relation, (span_t){},
+                    span_of(pool_printf(planner->pool, "*%d", column.position)), origin);
+  if (!keeps_name(projector, column.relation, name))
+    return add_flat(projector, column.relation, name, name, origin);
   add_under_own_name(projector, name, origin);
   return sql(projector->w, "%u.%I", name);
 }
 
-static code_t add_column(const projector_t *projector, int relation, span_t name) {
+/* `position` is as in source_column_t. */
+static code_t add_column(const projector_t *projector, int relation, span_t name, int position) {
   if (!relation_is_target(relation))
-    return add_source_column(projector, relation, name);
+    return add_source_column(projector, (source_column_t){relation, name, position});
   return add_flat(projector, relation, name, name, sql(projector->w, "%t.%I", name));
 }
 
-code_t project_source_column(projection_t *projection, int relation, span_t name) {
+code_t project_source_column(projection_t *projection, source_column_t column) {
   projector_t projector = projector_for(projection, nullptr);
-  return add_column(&projector, relation, name);
+  return add_source_column(&projector, column);
 }
 
 code_t project_target_column(projection_t *projection, span_t name) {
   projector_t projector = projector_for(projection, nullptr);
-  return add_column(&projector, RELATION_TARGET, name);
+  return add_column(&projector, RELATION_TARGET, name, 0);
 }
 
 /* Whether the part is evaluated where the target itself is in scope. */
@@ -197,7 +199,7 @@ static codes_t add_members(const projector_t *projector, int relation) {
   VECTOR_EACH (name, names)
     sql_add(projector->w, &members,
             is_at_hand ? sql(projector->w, "%t.%I", *name)
-                       : add_column(projector, relation, *name));
+                       : add_column(projector, relation, *name, (int)members.count + 1));
   return members;
 }
 
@@ -236,7 +238,7 @@ static int next_owner(const planner_t *planner, map_t *owners_left, span_t name)
 
 static void add_member(const projector_t *projector, const reference_t *star, codes_t *list,
                        int relation, span_t name) {
-  code_t column = add_column(projector, relation, name);
+  code_t column = add_column(projector, relation, name, (int)list->count + 1);
   sql_add(projector->w, list,
           star->names_output ? sql(projector->w, "%C AS %I", column, name) : column);
 }
@@ -329,6 +331,25 @@ static bool is_source_column(const projector_t *projector, const reference_t *re
          (count == 1 || (count > 1 && !reference->is_in_subquery));
 }
 
+/* No copy or join has these under their bare names. Where both sides do, check.h finds the name
+ * ambiguous. Returns false if it is no such name. */
+static bool project_bare_system_column(const projector_t *projector, const reference_t *reference) {
+  const planner_t *planner = projector->planner;
+  if (!reference_is_bare_system_column(reference) || !planner->can->system_columns ||
+      is_source_column(projector, reference))
+    return false;
+  if (projector->part->scope == NOT_MATCHED) {
+    project_column(projector, reference, RELATION_UNKNOWN);
+    return true;
+  }
+  if (!planner->source || planner->target->kind == TABLE_VIEW || !sees_target(projector))
+    return false;
+  add_rename(
+      projector, RELATION_UNKNOWN,
+      (rename_t){reference->range, .code = origin_of(projector, reference, RELATION_TARGET)});
+  return true;
+}
+
 /* It stays as it is, and the server settles it. */
 static void project_bare_beside_target(const projector_t *projector, const reference_t *reference) {
   const writer_t *w = projector->w;
@@ -383,7 +404,8 @@ static void project_part(const projector_t *projector) {
   VECTOR_EACH (reference, expression->references) {
     if (reference->kind != REFERENCE_BARE && !reference->is_guess)
       project_qualified(projector, reference);
-    if (reference->kind != REFERENCE_BARE || project_bare_row(projector, reference))
+    if (reference->kind != REFERENCE_BARE || project_bare_row(projector, reference) ||
+        project_bare_system_column(projector, reference))
       continue;
     if (projector->projection->kind == PROJECT_SOURCE)
       project_bare_beside_target(projector, reference);
@@ -421,7 +443,7 @@ static code_t stand_in_for(const projector_t *projector, int relation) {
                      "MERGE cannot tell what this expression reads");
     map_put(&listed, w->pool, name, &listed);
     code_t column = may_have_column(projector->planner, relation, name)
-                        ? add_column(projector, relation, name)
+                        ? add_column(projector, relation, name, 0)
                         : nullptr;
     if (column && !keeps_name(projector, relation, name))
       sql_add(w, &items, sql(w, "%C AS %I", column, name));
@@ -451,7 +473,7 @@ static code_t stand_in_for_bare_names(const projector_t *projector) {
       continue;
     map_put(&listed, planner->pool, name, &listed);
     sql_add(planner->w, &items,
-            sql(planner->w, "%C AS %I", add_column(projector, RELATION_TARGET, name), name));
+            sql(planner->w, "%C AS %I", add_column(projector, RELATION_TARGET, name, 0), name));
   }
   return items.count > 0 ? sql(planner->w, "(SELECT %C) AS @scope", sql_list(planner->w, items))
                          : nullptr;
@@ -556,7 +578,7 @@ projection_t *projection_make(const planner_t *planner, projection_kind_t kind) 
       projector_t projector = projector_for(
           projection, &(part_t){nullptr, ROLE_VALUE, clause->match, clause, assignment});
       if (assignment->kind == VALUE_SOURCE_COLUMN)
-        add_source_column(&projector, assignment->source_relation, assignment->source_column);
+        add_source_column(&projector, assignment->source_column);
     }
   give_own_scopes(projection, &projection->renames, true);
   give_own_scopes(projection, &projection->renames_beside_target, false);

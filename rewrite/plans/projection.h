@@ -12,7 +12,7 @@ typedef struct {
   code_t name;     /* in the copy; quoted */
   span_t key;      /* tells it from the others of its set; a bare name is its own key */
   code_t origin;   /* its value where the source, or the target under %t, is in scope */
-  span_t column;   /* that it comes from; empty for a whole row */
+  span_t column;   /* that it comes from; empty for a whole row, or if its name is shared */
   bool keeps_name; /* `origin` needs no label */
 
   /* What uses it. */
@@ -59,8 +59,8 @@ code_t projected(const projection_t *projection, const expression_t *expression)
 code_t projected_beside_target(const projection_t *projection, const expression_t *expression);
 
 /* These add one more column unless it is there, and give a reference to it in the copy. So call
- * them before projection_items. `relation` may be RELATION_UNKNOWN. */
-code_t project_source_column(projection_t *projection, int relation, span_t name);
+ * them before projection_items. */
+code_t project_source_column(projection_t *projection, source_column_t column);
 code_t project_target_column(projection_t *projection, span_t name);
 
 /* "origin AS name" */

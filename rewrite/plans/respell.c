@@ -164,10 +164,24 @@ code_t source_as_written(const planner_t *planner) {
   return as_written(planner, planner->merge->source.expression);
 }
 
-code_t source_column_as_written(const planner_t *planner, int relation, span_t name) {
-  if (relation == RELATION_UNKNOWN || merge_relation(planner->merge, relation)->name.len == 0)
-    return sql(planner->w, "%I", name);
-  return sql(planner->w, "%C.%I", planner_relation_name(planner, relation), name);
+bool source_column_has_namesake(const planner_t *planner, source_column_t column) {
+  return planner->merge->scope.source_count == 1 &&
+         source_count_columns(planner->source, column.name) > 1;
+}
+
+code_t source_column_as_written(const planner_t *planner, source_column_t column) {
+  const writer_t *w = planner->w;
+  if (column.position > 0 && source_column_has_namesake(planner, column)) {
+    if (!planner->can->deep_correlation || merge_relation(planner->merge, 0)->name.len == 0)
+      planner_refuse(planner, "Give each a name of its own.",
+                     "the source of MERGE has several columns called \"%.*s\"",
+                     SPAN_ARGS(column.name));
+    return sql_nth_column(w, sql(w, "(SELECT %u.*)"), column.position, column.position);
+  }
+  if (column.relation == RELATION_UNKNOWN ||
+      merge_relation(planner->merge, column.relation)->name.len == 0)
+    return sql(w, "%I", column.name);
+  return sql(w, "%C.%I", planner_relation_name(planner, column.relation), column.name);
 }
 
 code_t entry_as_written(const planner_t *planner, const with_query_t *entry) {

@@ -15,8 +15,9 @@ code_t as_written(const planner_t *planner, const expression_t *expression);
 /* The source, as an item of FROM. */
 code_t source_as_written(const planner_t *planner);
 
-/* One of its columns. `relation` may be RELATION_UNKNOWN. */
-code_t source_column_as_written(const planner_t *planner, int relation, span_t name);
+/* One of its columns: by name, or by position if it shares its name with another. */
+code_t source_column_as_written(const planner_t *planner, source_column_t column);
+bool source_column_has_namesake(const planner_t *planner, source_column_t column);
 
 /* An entry of the WITH list that is no MERGE. */
 code_t entry_as_written(const planner_t *planner, const with_query_t *entry);

@@ -105,26 +105,16 @@ code_t verdict_is_among(const writer_t *w, code_t verdict, clause_set_t clauses)
   return sql(w, numbers.count > 1 ? "%C IN (%C)" : "%C = %C", verdict, sql_list(w, numbers));
 }
 
-static code_t part_of_row(const writer_t *w, const assignment_t *assignment, code_t row) {
-  codes_t names = {};
-  while (names.count < assignment->row_width)
-    sql_add(w, &names, sql(w, "@%d", (int)names.count));
-  return sql(w, "(SELECT @%d FROM %C AS @row (%C))", (int)assignment->row_position, row,
-             sql_list(w, names));
-}
-
 code_t assigned_value(const planner_t *planner, const judging_t *judging,
                       const assignment_t *assignment) {
   const writer_t *w = planner->w;
   if (assignment->kind == VALUE_SOURCE_COLUMN)
     return judging->projection
-               ? project_source_column(judging->projection, assignment->source_relation,
-                                       assignment->source_column)
-               : source_column_as_written(planner, assignment->source_relation,
-                                          assignment->source_column);
+               ? project_source_column(judging->projection, assignment->source_column)
+               : source_column_as_written(planner, assignment->source_column);
   code_t value = judged(planner, judging, assignment->value);
   if (assignment->kind == VALUE_IN_ROW)
-    return part_of_row(w, assignment, value);
+    return sql_nth_column(w, value, (int)assignment->row_position + 1, (int)assignment->row_width);
   bool is_atom =
       assignment->value->text.tree->kind == NODE_NAME || expression_is_star(assignment->value);
   return is_atom ? value : sql(w, "(%C)", value);

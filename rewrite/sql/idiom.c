@@ -40,6 +40,13 @@ code_t sql_collated_like(const writer_t *w, code_t items, code_t table, code_t r
   return UNION_ALL(w, SELECT(w, .items = items, .from = table, .where = sql(w, "1 = 0")), rows);
 }
 
+code_t sql_nth_column(const writer_t *w, code_t row, int position, int width) {
+  codes_t names = {};
+  for (int i = 0; i < width; i++)
+    sql_add(w, &names, sql(w, "@%d", i));
+  return sql(w, "(SELECT @%d FROM %C AS @row (%C))", position - 1, row, sql_list(w, names));
+}
+
 code_t sql_label(const writer_t *w, span_t target, const char *step) {
   if (target.len == 0 || target.len > LONGEST_LABELLED_TARGET)
     return sql(w, "/* mergeproxy, %s */ ", step);

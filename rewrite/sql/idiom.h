@@ -37,6 +37,9 @@ code_t sql_is_in_hashed(const writer_t *w, code_t value, code_t query);
  * adds no row of its own. */
 code_t sql_collated_like(const writer_t *w, code_t items, code_t table, code_t rows);
 
+/* One value of a query of one row, in parentheses, that has at least `width` columns. */
+code_t sql_nth_column(const writer_t *w, code_t row, int position, int width);
+
 /* The comment that opens a statement, by which an operator knows it on the server. `target` is as
  * the client wrote it, and may be empty. */
 code_t sql_label(const writer_t *w, span_t target, const char *step);

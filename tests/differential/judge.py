@@ -202,8 +202,8 @@ def excuse(judge, subject, merge, sql, expected, got):
         if merge.alters == "make" and merge.returning and failed_cleanly(judge, merge, got):
             return "refused: the warehouse plan cannot return what a trigger makes of a row"
     if got.sqlstate and "source of MERGE has several columns" in got.replies[-1].message:
-        if merge.alters and failed_cleanly(judge, merge, got):
-            return "refused: an alteration gave the source two columns of one name"
+        if subject.is_redshift and merge.alters and failed_cleanly(judge, merge, got):
+            return "refused: on Redshift, an alteration gave the source two columns of one name"
     if got.sqlstate and "cannot be told apart" in got.replies[-1].message:
         if VOLATILE.search(sql) and merge.world.key != "PRIMARY KEY":
             if failed_cleanly(judge, merge, got):

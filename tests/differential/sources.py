@@ -110,7 +110,7 @@ def failing(choices, world, expressions):
 
 
 def labelled(choices, world, expressions):
-    # A name that the source has twice is refused under RETURNING *, as docs/merge.md says.
+    # A name that the source has twice could not be referred to.
     taken = {column.name.strip('"') for column in world.source_columns}
     column = Column(choices.pick([label for label in LABELS if label not in taken]), "int", "int")
     sql = f"(SELECT *, {world.source_columns[0].name} + 1 AS {column.name} FROM src)"

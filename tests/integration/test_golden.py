@@ -31,7 +31,8 @@ def printed(endpoint, merge):
     """The MERGE in a comment, then its SQL or its refusal."""
     done = run_mergeproxy("rewrite", "--backend", endpoint.conninfo(), input=merge)
     assert done.returncode == 0 or "0A000" in done.stderr, done.stderr
-    return re.sub(r"(?m)^(?=.)", "-- ", f"{merge}\n{done.stderr}") + done.stdout
+    heading = re.sub(r"(?m)^(?=.)", "-- ", f"{merge}\n{done.stderr}")
+    return heading + done.stdout.partition("\n-- The proxy also sends")[0]
 
 
 def without_oids(sql, database):

@@ -3,7 +3,6 @@
 #include "rewrite/bind/source.h"
 #include "rewrite/catalog/function.h"
 #include "rewrite/catalog/read_table.h"
-#include "rewrite/plans/check.h"
 #include "rewrite/plans/postgres/late.h"
 #include "rewrite/plans/postgres/old_release.h"
 #include "rewrite/plans/postgres/one_round.h"
@@ -172,27 +171,11 @@ static bool read_columns(shape_t *shape, survey_t found) {
   return lowers;
 }
 
-static bool is_any_part(const planner_t *, const part_t *) {
-  return true;
-}
-
-/* A star over two columns of one name is refused, unless the server finds a worse fault. */
-static void check_repeated_names(const planner_t *planner) {
-  VECTOR_EACH (name, planner->source->all)
-    if (source_count_columns(planner->source, *name) > 1) {
-      have_checked(planner, sql_lines(planner->w, CODES(with_for_question(planner),
-                                                        check_query(planner, is_any_part, false))));
-      return;
-    }
-}
-
 /* Without them the plan copies every column, to which the user may have no right. */
 static void read_source_columns(shape_t *shape, survey_t found) {
   planner_t *planner = shape->planner;
   if (source_is_expanded(planner)) {
-    if (source_read_columns(planner, FACTS_CURRENT) && planner->request->answers &&
-        planner->merge->scope.source_count == 1)
-      check_repeated_names(planner);
+    source_read_columns(planner, FACTS_CURRENT);
   } else if (found.relation_names.count > 0 ||
              (source_has_unsettled_names(planner) &&
               ((planner->request->answers && !planner->catalog->is_for_routine) ||

@@ -44,7 +44,7 @@ static bool keeps_key(const warehouse_t *wh, const clause_t *clause, const colum
   if (!joined || clause->match != MATCHED)
     return false;
   if (assignment->kind == VALUE_SOURCE_COLUMN)
-    return span_equal(joined->column, assignment->source_column);
+    return span_equal(joined->column, assignment->source_column.name);
   return value && value->relation == joined->relation && span_equal(value->column, joined->column);
 }
 

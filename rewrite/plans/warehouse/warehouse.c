@@ -123,7 +123,8 @@ static void take_lock(const warehouse_t *wh) {
 static bool needs_check(const planner_t *, const part_t *part) {
   VECTOR_EACH (reference, part->expression->references)
     if (reference->kind == REFERENCE_BARE &&
-        (reference->is_in_subquery || part->role == ROLE_ON || part->role == ROLE_RETURNED))
+        (reference->is_in_subquery || reference_is_bare_system_column(reference) ||
+         part->role == ROLE_ON || part->role == ROLE_RETURNED))
       return true;
   return part->expression->has_unfamiliar_call ||
          (part->assignment && part->assignment->kind == VALUE_IN_ROW);

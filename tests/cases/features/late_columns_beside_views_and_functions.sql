@@ -27,6 +27,9 @@ MERGE INTO through t USING typed s ON t.k = s.k WHEN MATCHED THEN DELETE RETURNI
 BEGIN;
 MERGE INTO t USING typed s ON t.k = s.k WHEN MATCHED THEN DELETE RETURNING s.k, CASE WHEN s.op <> 'D' THEN s.n END;
 :check;
+BEGIN;
+MERGE INTO through t USING (SELECT *, raw::int AS n FROM feed) s ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = CASE WHEN raw ~ '^[0-9]+$' THEN s.n END;
+:check;
 -- Only the target tells, and ON or a condition is volatile or has a subquery.
 BEGIN;
 MERGE INTO t USING typed s ON t.k = same(s.k) WHEN MATCHED AND t.frozen THEN DELETE WHEN MATCHED THEN UPDATE SET n = s.n

@@ -15,3 +15,11 @@ WHEN MATCHED THEN DELETE;
 -- worded otherwise on warehouses: no place
 MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN UPDATE SET ctid = '(0,1)';
 SELECT * FROM t;
+-- A bare name is that of the one side which the clause sees, or which has such columns.
+DELETE FROM t WHERE k = 3;
+MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN DELETE
+WHEN NOT MATCHED AND tableoid > 0 THEN INSERT VALUES (s.k, tableoid::regclass::text || ctid::text);
+MERGE INTO t USING (SELECT * FROM s) s ON t.k = s.k WHEN NOT MATCHED THEN INSERT VALUES (s.k, tableoid::text);
+MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN UPDATE SET v = tableoid::regclass::text;
+MERGE INTO t USING (SELECT * FROM s) s ON t.k = s.k WHEN MATCHED AND tableoid > 0 THEN UPDATE SET v = v || tableoid::regclass::text;
+SELECT * FROM t;

@@ -110,6 +110,10 @@ STATEMENTS = {
                                [*put(4), SYNC]],
     "DISCARD TEMP in a transaction": ["BEGIN", MERGE, "DISCARD TEMP", MERGE],
     "failed DISCARD ALL": [PREPARED, "BEGIN", "DISCARD ALL", "ROLLBACK", [*put(1), SYNC]],
+    "a table made from a prepared MERGE": [
+        PREPARED, "CREATE TABLE made AS EXECUTE m(1, 'x')",
+        [*run("create table made as execute m(4, 'x') with data"), SYNC],
+        "PREPARE q AS SELECT 1; CREATE TEMP TABLE made AS EXECUTE q"],
     "EXECUTE of a parsed MERGE": [PREPARED, "EXECUTE m(1, 'x')",
                                   [*run("EXECUTE m(4, 'y')"), SYNC], "EXECUTE m(1)"],
     "Bind of a PREPAREd MERGE": [f"PREPARE m AS {PUT}", [describe_statement("m"), *put(1), SYNC],

@@ -6,6 +6,8 @@ import pytest
 
 from support.backends import GREENPLUM, POSTGRES_PLAN, REDSHIFT, WAREHOUSE_PLAN
 from support.common import wait_until
+from support.plans import PLANS
+from support.proxy import run_mergeproxy
 
 POSTGRES = POSTGRES_PLAN[1]
 EXPLAIN = "/* mergeproxy: explain */ "
@@ -31,7 +33,8 @@ every_plan = pytest.mark.parametrize("backend", [POSTGRES, WAREHOUSE_PLAN, REDSH
 
 
 def explained(client, merge, *parameters, **options):
-    return [row[0] for row in client.execute(EXPLAIN + merge, parameters or None, **options)]
+    """The steps, without the last row, which has the reads of the catalog."""
+    return [row[0] for row in client.execute(EXPLAIN + merge, parameters or None, **options)][:-1]
 
 
 @every_plan
@@ -70,6 +73,35 @@ def test_the_explain_hint_runs_nothing_in_any_protocol(backend, open_backend):
         for step in steps:
             client.execute(step)
     assert database.sql("SELECT * FROM t ORDER BY k") == [(1, 1), (2, 20), (3, 30)]
+
+
+@pytest.mark.parametrize("flags", PLANS.values(), ids=PLANS)
+def test_the_explain_hint_and_rewrite_show_all_that_is_sent(private_server, start_proxy, flags):
+    server = private_server("14", settings={"log_line_prefix": "entry"})
+    server.sql(f"{TABLES}; CREATE VIEW lazy AS SELECT k, v + 1 AS v FROM s")
+    merge = ("MERGE INTO t USING lazy s ON t.k = s.k WHEN MATCHED THEN UPDATE SET v = abs(s.v) "
+             "WHEN NOT MATCHED THEN INSERT VALUES (k, v)")
+    proxy = start_proxy(server, *flags)
+    shown = ["\n".join(row[0] for row in proxy.sql(EXPLAIN + merge)), run_mergeproxy(
+        "rewrite", "--backend", server.conninfo(), *flags, input=merge).stdout]
+    with proxy.connect(options="-c log_statement=all") as client:
+        client.execute(merge)
+    reads = [entry.partition("*/")[2] for entry in server.log.split("\nentry")
+             if re.search(r"by mergeproxy, (?!step|lock)", entry)]
+    assert len(reads) >= 3
+    for text in shown:
+        assert [sql for sql in reads if squeezed(sql) not in squeezed(text)] == []
+
+
+def squeezed(sql):
+    return re.sub(r"(?m)^--|\s", "", sql)
+
+
+def test_the_explain_hint_shows_the_first_try_of_a_small_merge(database, proxy):
+    database.sql(TABLES)
+    asides = proxy.sql(EXPLAIN + UPSERT)[-1][0]
+    assert "UPDATE t" in asides.partition("Tried first")[2]
+    assert all(line.startswith("--") for line in asides.splitlines())
 
 
 @pytest.mark.parametrize("version", ["18"])
