@@ -20,3 +20,10 @@ void map_put(map_t *map, pool_t *pool, span_t key, void *value) {
   entry->value = value;
   HASH_ADD_KEYPTR(hh, map->entries, key.len ? key.base : "", key.len, entry);
 }
+
+bool map_add(map_t *map, pool_t *pool, span_t key, const void *value) {
+  if (map_get(map, key))
+    return false;
+  map_put(map, pool, key, value ? (void *)value : map);
+  return true;
+}

@@ -14,4 +14,7 @@ void *map_get(const map_t *map, span_t key);
 /* Assumes that the key is absent. It is not copied, and must live as long as the map. */
 void map_put(map_t *map, pool_t *pool, span_t key, void *value);
 
+/* Puts the key unless it is there, and returns whether it did. For a set, `value` may be NULL. */
+bool map_add(map_t *map, pool_t *pool, span_t key, const void *value);
+
 #endif

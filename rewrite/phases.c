@@ -109,8 +109,7 @@ static const routine_variables_t *read_variables(const planner_t *planner) {
     tokens_t alone = {*written, planner->w->tokens->rules, {&token, 1, 1}};
     span_t name = token_name(&alone, planner->pool, 0);
     catalog_avoid_prefix_of(planner->catalog, name);
-    if (!map_get(&variables->by_name, name))
-      map_put(&variables->by_name, planner->pool, name, variables);
+    map_add(&variables->by_name, planner->pool, name, nullptr);
   }
   return variables;
 }

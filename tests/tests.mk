@@ -24,7 +24,7 @@ UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(UNIT_MAINS),$(UNIT_SO
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 .PHONY: test demo lint format sanitize unit integration differential cluster-test golden run-unit
-.PHONY: batches upserts lint-format lint-tidy lint-python lint-shell
+.PHONY: batches upserts lint-format lint-tidy lint-python lint-shell lint-cycles
 
 test:
 	@tests/install test 9.5 14 16 18
@@ -92,6 +92,12 @@ lint-python:
 
 lint-shell:
 	shellcheck $(SHELL_SCRIPTS)
+
+# No module of rewrite/ may come to call itself through others. tsort names those that do.
+lint-cycles: $(patsubst %.c,$(BUILD)/%.o,$(filter rewrite/%.c,$(C_FILES)))
+	nm -Ag $^ | awk -F'[: ]+' '$$2 == "U" { uses[$$1 " " $$3] } $$2 != "U" { home[$$4] = $$1 } \
+	  END { for (use in uses) { split(use, of, " "); if (of[2] in home) print of[1], home[of[2]] } }' \
+	  | tsort >/dev/null
 
 lint-tidy: $(TIDY_STAMPS)
 

@@ -208,13 +208,9 @@ static void check_names_differ(const binder_t *binder) {
 }
 
 static void add_calls(merge_t *merge, map_t *seen, const expression_t *expression) {
-  for (size_t i = 0; expression && i < expression->calls.count; i++) {
-    span_t name = expression->calls.items[i];
-    if (map_get(seen, name))
-      continue;
-    map_put(seen, merge->scope.pool, name, merge);
-    VECTOR_PUSH(merge->scope.pool, merge->calls, name);
-  }
+  for (size_t i = 0; expression && i < expression->calls.count; i++)
+    if (map_add(seen, merge->scope.pool, expression->calls.items[i], nullptr))
+      VECTOR_PUSH(merge->scope.pool, merge->calls, expression->calls.items[i]);
 }
 
 static void list_calls(merge_t *merge) {
@@ -305,6 +301,13 @@ size_t merge_count(const merge_t *merge, clause_filter_t filter) {
       if (passes(&(clause_t){.match = match, .action = action}, filter))
         count += merge->counts[match][action];
   return count;
+}
+
+bool merge_conditions_can_fail(const merge_t *merge, match_t match) {
+  VECTOR_EACH (clause, merge->clauses)
+    if (clause->match == match && clause->condition && clause->condition->can_fail)
+      return true;
+  return false;
 }
 
 bool assignment_keeps_value(const assignment_t *assignment) {

@@ -67,6 +67,10 @@ typedef struct {
   const assignment_t *assignment; /* for ROLE_VALUE and ROLE_PATH */
 } part_t;
 
+static inline bool part_is_condition(const part_t *part) {
+  return part->role == ROLE_ON || part->role == ROLE_CONDITION;
+}
+
 typedef struct {
   const expression_t *expression; /* all of it; it has no references */
   cells_t tables;                 /* the last name of each that it or WITH reads, at any depth */
@@ -148,6 +152,8 @@ typedef VECTOR(const clause_t *) clause_set_t;
 
 clause_set_t merge_clauses(const merge_t *merge, clause_filter_t filter);
 size_t merge_count(const merge_t *merge, clause_filter_t filter);
+
+bool merge_conditions_can_fail(const merge_t *merge, match_t match);
 
 /* Whether it is SET x = target.x. */
 bool assignment_keeps_value(const assignment_t *assignment);

@@ -59,9 +59,9 @@ bool list_outputs(const scope_t *scope, const node_t *query, cells_t *names) {
   return true;
 }
 
-static void rename_columns(cells_t names, names_t aliases) {
-  for (size_t i = 0; i < aliases.count && i < names.count; i++)
-    names.items[i] = aliases.items[i].text;
+void rename_columns(cells_t names, size_t first, names_t aliases) {
+  for (size_t i = 0; i < aliases.count && first + i < names.count; i++)
+    names.items[first + i] = aliases.items[i].text;
 }
 
 static bool list_columns(const merge_t *merge, const node_t *item, cells_t *names) {
@@ -74,8 +74,8 @@ static bool list_columns(const merge_t *merge, const node_t *item, cells_t *name
       (entry && entry->syntax->all.to > entry->syntax->body.range.to + 1))
     return false;
   if (entry)
-    rename_columns(*names, entry->syntax->columns);
-  rename_columns(*names, item->column_aliases);
+    rename_columns(*names, 0, entry->syntax->columns);
+  rename_columns(*names, 0, item->column_aliases);
   VECTOR_EACH (name, *names)
     if (name->len == 0)
       return false;

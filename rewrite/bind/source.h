@@ -1,4 +1,4 @@
-/* What the text of a MERGE's source tells. Private to rewrite/bind/. */
+/* What the text of a MERGE's source tells. */
 #ifndef REWRITE_BIND_SOURCE_H
 #define REWRITE_BIND_SOURCE_H
 
@@ -12,6 +12,9 @@ void list_tables(const tokens_t *tokens, pool_t *pool, const node_t *tree, cells
 
 /* As the server names it. Empty where its rule takes more than a look at the text. */
 span_t name_of_output(const node_t *output);
+
+/* Gives the columns from `first` on the names of a list of aliases. */
+void rename_columns(cells_t names, size_t first, names_t aliases);
 
 /* Sets source.can_be_captured, once the target is in the scope too. */
 void bind_source_variables(merge_t *merge);

@@ -12,8 +12,7 @@ static void count_readers(const writer_t *w, bound_statement_t *statement) {
   cells_t names = {};
   map_t entries = {};
   VECTOR_EACH (entry, statement->with) {
-    if (!map_get(&entries, entry->syntax->name))
-      map_put(&entries, w->pool, entry->syntax->name, entry);
+    map_add(&entries, w->pool, entry->syntax->name, entry);
     if (entry->body)
       list_tables(w->tokens, w->pool, entry->body->text.tree, &names);
   }
@@ -59,8 +58,7 @@ const bound_statement_t *bind_statement(attempt_t *attempt, const writer_t *w,
 /* Moves the names to the set. */
 static void note_used(pool_t *pool, cells_t *names, map_t *used) {
   VECTOR_EACH (name, *names)
-    if (!map_get(used, *name))
-      map_put(used, pool, *name, used);
+    map_add(used, pool, *name, nullptr);
   names->count = 0;
 }
 

@@ -2,7 +2,8 @@
 
 #include "rewrite/plans/respell.h"
 
-bool check_is_unused(const planner_t *planner, const part_t *part) {
+/* No clause of its kind writes, or no row can reach it. */
+static bool is_unused(const planner_t *planner, const part_t *part) {
   const merge_t *merge = planner->merge;
   if (part->role == ROLE_ON)
     return merge_count(merge, ALL_WRITES) == 0;
@@ -164,7 +165,7 @@ code_t check_query(const planner_t *planner, check_filter_t filter, bool types_p
     codes_t tests = {};
     VECTOR_EACH (part, planner->merge->parts) {
       if (part->scope != scope ||
-          !(check_is_unused(planner, part) || is_unsettled(planner, part) || filter(planner, part)))
+          !(is_unused(planner, part) || is_unsettled(planner, part) || filter(planner, part)))
         continue;
       is_needed = true;
       sql_add(planner->w, &tests, test_part(planner, part, types_parameters));

@@ -10,13 +10,9 @@
 /* Picks the parts to check. */
 typedef bool (*check_filter_t)(const planner_t *planner, const part_t *part);
 
-/* Whether no plan has a place for the part: no clause of its kind writes, or no row can reach it.
- */
-bool check_is_unused(const planner_t *planner, const part_t *part);
-
-/* The query for the unused parts and those that pass the filter, without the WITH list. Empty if
- * there is none. With `types_parameters`, a parameter that stands alone as a value is given its
- * column's type, which needs planner->columns. */
+/* The query for the parts that no plan has a place for, and those that pass the filter, without the
+ * WITH list. Empty if there is none. With `types_parameters`, a parameter that stands alone as a
+ * value is given its column's type, which needs planner->columns. */
 code_t check_query(const planner_t *planner, check_filter_t filter, bool types_parameters);
 
 /* The query for one part. */

@@ -112,11 +112,13 @@ static code_t repeat(const chain_t *chain, const node_t *node) {
              judged(need->planner, need->judging, piece));
 }
 
+/* A whole row or a star names every column. */
 static bool names_column(const asker_t *asker, range_t range) {
   VECTOR_EACH (reference, asker->part->expression->references)
     if (reference->range.from >= range.from && reference->range.from < range.to &&
         !relation_is_target(reference->relation) &&
-        (reference->column.len == 0 || span_equal(reference->column, asker->need.item->column)))
+        (reference->column.len == 0 || span_equal(reference->column, asker->need.item->column) ||
+         relation_is_source(scope_find(&asker->need.planner->merge->scope, reference->column))))
       return true;
   return false;
 }
@@ -180,7 +182,7 @@ static code_t gets_to_column(const asker_t *asker, const node_t *node, bool is_e
 static bool can_look_into(const asker_t *asker) {
   const expression_t *expression = asker->part->expression;
   return expression && !expression->is_opaque && asker->part->role != ROLE_PATH &&
-         asker->need.item->column.len > 0 && asker->need.item->uses.count <= MOST_USES &&
+         asker->need.item->uses.count <= MOST_USES &&
          expression->references.count <= MOST_REFERENCES &&
          expression->text.range.to - expression->text.range.from <= MOST_TOKENS;
 }

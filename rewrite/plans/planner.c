@@ -88,6 +88,15 @@ void planner_check_target(const planner_t *planner) {
       check_system_columns(planner, part);
 }
 
+void planner_check_no_column(const planner_t *planner, const table_t *table, cells_t names) {
+  const writer_t *w = planner->w;
+  if (names.count > 0)
+    sql_add(w, &planner->catalog->changes,
+            sql_exists(w, sql(w, "~pg_attribute @a"),
+                       sql(w, "@a.attrelid = %C AND @a.attname IN (%C)", table_oid(w, table),
+                           sql_strings(w, names.items, names.count))));
+}
+
 const table_options_t *planner_table_options(const planner_t *planner, const table_t *table) {
   const rewrite_options_t *options = planner->request->options;
   for (size_t i = 0; i < options->table_count; i++) {
@@ -137,20 +146,16 @@ bool planner_source_is_one_row(const planner_t *planner) {
   return source->is_one_row && planner_is_repeatable(planner, source->expression);
 }
 
-static bool is_condition(const part_t *part) {
-  return part->role == ROLE_ON || part->role == ROLE_CONDITION;
-}
-
 bool planner_conditions_are_repeatable(const planner_t *planner) {
   VECTOR_EACH (part, planner->merge->parts)
-    if (is_condition(part) && !planner_is_repeatable(planner, part->expression))
+    if (part_is_condition(part) && !planner_is_repeatable(planner, part->expression))
       return false;
   return true;
 }
 
 bool planner_has_volatile_condition(const planner_t *planner) {
   VECTOR_EACH (part, planner->merge->parts)
-    if (is_condition(part) && planner_is_volatile(planner, part->expression))
+    if (part_is_condition(part) && planner_is_volatile(planner, part->expression))
       return true;
   return false;
 }

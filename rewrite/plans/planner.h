@@ -71,6 +71,9 @@ code_t planner_relation_name(const planner_t *planner, int relation);
  * PostgreSQL forbids one. */
 void planner_check_target(const planner_t *planner);
 
+/* Has the plan check, before it writes, that the table still has no column of these names. */
+void planner_check_no_column(const planner_t *planner, const table_t *table, cells_t names);
+
 /* The table's own section of the settings, or NULL. */
 const table_options_t *planner_table_options(const planner_t *planner, const table_t *table);
 

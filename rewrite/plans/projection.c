@@ -185,7 +185,7 @@ static void project_column(const projector_t *projector, const reference_t *refe
                        add_flat(projector, relation, reference->column, what, origin));
 }
 
-/* In a select list a star would be expanded, and a bare name could be a column's. */
+/* The whole row as one value. A plain x.* would be expanded, and a bare x could mean a column. */
 static code_t row_of(const projector_t *projector, int relation) {
   return sql(projector->w, "COALESCE(%C.*)",
              planner_relation_name(projector->planner,

@@ -1,13 +1,14 @@
 #include "rewrite/plans/source.h"
 
+#include "rewrite/catalog/read_table.h"
 #include "rewrite/plans/respell.h"
 #include "rewrite/plans/with.h"
 
 /* In the description, it comes before the columns of each relation that is listed on its own. */
 #define BOUNDARY "mergeproxy boundary"
 
-/* A remembered answer serves only statements with the same bare names in the same kinds of clause.
- * One that names a column which was added since is thereby a new question. */
+/* This digest is part of the question, and so of its key in the cache. A statement with other bare
+ * names is then asked about afresh, since one of them may be a column that was added meanwhile. */
 static uint64_t digest_bare_names(const planner_t *planner) {
   uint64_t digest = 0;
   VECTOR_EACH (part, planner->merge->parts)
@@ -47,14 +48,7 @@ static bool describe(const planner_t *planner, freshness_t freshness, source_col
   return true;
 }
 
-bool source_read_columns(planner_t *planner, freshness_t freshness) {
-  const merge_t *merge = planner->merge;
-  source_columns_t *source = POOL_NEW(planner->pool, source_columns_t, 1);
-  if (merge->source.has_known_columns)
-    source->all = merge->source.columns;
-  else if (!(planner->catalog->is_for_routine ? source_find_for_routine(planner, source)
-                                              : describe(planner, freshness, source)))
-    return false;
+static void adopt(planner_t *planner, source_columns_t *source) {
   VECTOR_EACH (name, source->all) {
     size_t *count = map_get(&source->counts, *name);
     if (!count) {
@@ -64,30 +58,60 @@ bool source_read_columns(planner_t *planner, freshness_t freshness) {
     ++*count;
     catalog_avoid_prefix_of(planner->catalog, *name);
   }
-  if (merge->scope.source_count == 1)
+  if (planner->merge->scope.source_count == 1)
     source->of_relation[0] = source->all;
   planner->source = source;
+}
+
+bool source_read_columns(planner_t *planner, freshness_t freshness) {
+  const merge_t *merge = planner->merge;
+  source_columns_t *source = POOL_NEW(planner->pool, source_columns_t, 1);
+  if (merge->source.has_known_columns)
+    source->all = merge->source.columns;
+  else if (!(planner->catalog->is_for_routine ? source_find_for_routine(planner, source)
+                                              : describe(planner, freshness, source)))
+    return false;
+  adopt(planner, source);
   return true;
+}
+
+void source_read_view_for_routine(planner_t *planner) {
+  const node_t *tree = planner->merge->source.expression->text.tree;
+  catalog_t *catalog = planner->catalog;
+  if (!planner->merge->source.is_one_table || tree->column_aliases.count > 0)
+    return;
+  size_t recorded = catalog->tables.count;
+  const table_t *view =
+      catalog_table(catalog, table_name_at(planner->w, tree->range), FACTS_CURRENT);
+  catalog->tables.count = recorded;
+  const columns_t *columns = view && view->kind == TABLE_VIEW
+                                 ? catalog_columns(catalog, view, FACTS_CURRENT, false)
+                                 : nullptr;
+  if (!columns)
+    return;
+  source_columns_t *source = POOL_NEW(planner->pool, source_columns_t, 1);
+  VECTOR_EACH (column, columns->list)
+    VECTOR_PUSH(planner->pool, source->all, column->name);
+  adopt(planner, source);
+  cells_t others = {};
+  VECTOR_EACH (part, planner->merge->parts)
+    VECTOR_EACH (reference, part->expression->references)
+      if (reference->kind == REFERENCE_BARE && !columns_find(columns, reference->column))
+        VECTOR_PUSH(planner->pool, others, reference->column);
+  planner_check_no_column(planner, view, others);
 }
 
 bool source_may_read_view(const planner_t *planner, freshness_t freshness) {
   enum { MOST_NAMES = 500 };
   const writer_t *w = planner->w;
-  map_t seen = {};
-  codes_t names = {};
-  VECTOR_EACH (name, planner->merge->source.tables) {
-    if (map_get(&seen, *name))
-      continue;
-    map_put(&seen, w->pool, *name, &seen);
-    sql_add(w, &names, sql(w, "%L", *name));
-  }
+  cells_t names = planner->merge->source.tables;
   if (names.count == 0 || names.count > MOST_NAMES || !planner->request->answers)
     return names.count > 0;
   cells_t views;
-  return !catalog_query(
-             planner->catalog, ASK_ROWS, freshness,
-             SELECT(w, .items = sql(w, "relname"), .from = sql(w, "pg_catalog.pg_class"),
-                    .where = sql(w, "relkind = 'v' AND relname IN (%C)", sql_list(w, names))),
-             &views) ||
+  return !catalog_query(planner->catalog, ASK_ROWS, freshness,
+                        SELECT(w, .items = sql(w, "relname"), .from = sql(w, "pg_catalog.pg_class"),
+                               .where = sql(w, "relkind = 'v' AND relname IN (%C)",
+                                            sql_strings(w, names.items, names.count))),
+                        &views) ||
          views.count > 0;
 }

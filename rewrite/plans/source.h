@@ -7,6 +7,10 @@
 /* Fills planner->source. Returns false if the answer has yet to come. */
 bool source_read_columns(planner_t *planner, freshness_t freshness);
 
+/* Fills planner->source if the source is one view, whose columns could fail if all were copied. The
+ * routine outlasts the view's new columns, unless a bare name comes to mean one. */
+void source_read_view_for_routine(planner_t *planner);
+
 /* Whether a table that it names, or that WITH does, has the name of some view; also true while the
  * answer has yet to come. */
 bool source_may_read_view(const planner_t *planner, freshness_t freshness);

@@ -26,11 +26,6 @@ static void add_all(const lister_t *lister, cells_t *names, cells_t more) {
     VECTOR_PUSH(lister->planner->pool, *names, *name);
 }
 
-static void rename_from(cells_t *names, size_t first, names_t aliases) {
-  for (size_t i = 0; i < aliases.count && first + i < names->count; i++)
-    names->items[first + i] = aliases.items[i].text;
-}
-
 /* Returns false if the name is not that of an entry. SEARCH and CYCLE would add columns. */
 static bool add_entry_columns(lister_t *lister, const node_t *item, cells_t *names) {
   const planner_t *planner = lister->planner;
@@ -47,7 +42,7 @@ static bool add_entry_columns(lister_t *lister, const node_t *item, cells_t *nam
     if (!lister->is_beyond_reach)
       add_query_columns(lister, entry->body.tree, names);
     lister->with_count = visible;
-    rename_from(names, first, entry->columns);
+    rename_columns(*names, first, entry->columns);
     return true;
   }
   return false;
@@ -125,8 +120,8 @@ static void add_query_columns(lister_t *lister, const node_t *query, cells_t *na
 static map_t set_of(const planner_t *planner, cells_t names) {
   map_t set = {};
   VECTOR_EACH (name, names)
-    if (name->len > 0 && !map_get(&set, *name))
-      map_put(&set, planner->pool, *name, name);
+    if (name->len > 0)
+      map_add(&set, planner->pool, *name, nullptr);
   return set;
 }
 
@@ -182,7 +177,7 @@ static void add_columns_of(lister_t *lister, const node_t *item, cells_t *names)
     add_join_columns(lister, item, names);
   else
     lister->is_beyond_reach = true;
-  rename_from(names, first, item->column_aliases);
+  rename_columns(*names, first, item->column_aliases);
 }
 
 static bool is_unclear(const planner_t *planner, const reference_t *reference) {
@@ -209,11 +204,9 @@ static cells_t infer(const planner_t *planner) {
       bool is_targets =
           part->scope == NOT_MATCHED_BY_SOURCE || column_is_system(reference->column) ||
           (part->scope == MATCHED && columns_find(planner->columns, reference->column));
-      if (reference->kind != REFERENCE_BARE || is_unclear(planner, reference) || is_targets ||
-          map_get(&seen, reference->column))
-        continue;
-      map_put(&seen, planner->pool, reference->column, &seen);
-      VECTOR_PUSH(planner->pool, names, reference->column);
+      if (reference->kind == REFERENCE_BARE && !is_unclear(planner, reference) && !is_targets &&
+          map_add(&seen, planner->pool, reference->column, nullptr))
+        VECTOR_PUSH(planner->pool, names, reference->column);
     }
   return names;
 }

@@ -134,6 +134,15 @@ code_t sql_any(const writer_t *w, codes_t tests) {
   return sql_joined(w, "OR", tests);
 }
 
+code_t sql_strings(const writer_t *w, const span_t *names, size_t count) {
+  map_t seen = {};
+  codes_t strings = {};
+  for (size_t i = 0; i < count; i++)
+    if (map_add(&seen, w->pool, names[i], nullptr))
+      sql_add(w, &strings, sql(w, "%L", names[i]));
+  return sql_list(w, strings);
+}
+
 code_t sql_in_place_of(const writer_t *w, range_t range, code_t code) {
   if (!code || range_is_empty(range))
     return code;

@@ -59,6 +59,9 @@ code_t sql_all(const writer_t *w, codes_t tests);                       /* with 
 code_t sql_any(const writer_t *w, codes_t tests);                       /* with OR */
 code_t sql_joined(const writer_t *w, const char *joint, codes_t items); /* as in "+"; may be "" */
 
+/* The names as a list of strings, each once. */
+code_t sql_strings(const writer_t *w, const span_t *names, size_t count);
+
 /* A list that lasts to the end of the block, and must not be added to. */
 #define CODES(...) codes_until_end((code_t[]){__VA_ARGS__, &code_end})
 extern const struct code code_end;

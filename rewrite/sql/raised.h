@@ -5,7 +5,7 @@
 
 #include "parser/attempt.h"
 
-/* The names that a plan makes up start so, unless the client's do: see prefix.h. */
+/* The names that a plan makes up start so, unless the client's do: see catalog_prefix. */
 #define GENERATED_PREFIX "mp__"
 /* A plan casts this and an error's message to a number; the server quotes it in its complaint. */
 #define RAISED_MARK "mergeproxy: "

@@ -8,8 +8,6 @@
 #include "rewrite/plans/postgres/returning.h"
 #include "rewrite/plans/postgres/rows.h"
 
-#define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
-
 /* A volatile view may have a column that is never the same twice. But under a volatile condition,
  * each column helps to tell rows apart. */
 static code_t row_text(const shape_t *shape) {

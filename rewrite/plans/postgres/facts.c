@@ -123,25 +123,18 @@ static bool needs_lowering(const shape_t *shape, survey_t found) {
 /* A column would win over a relation of its name. A routine should outlast other new columns, so it
  * goes by the target's only if there is such a one, and else tests that there still is none. */
 static void read_columns_for_routine(planner_t *planner, cells_t names) {
-  const writer_t *w = planner->w;
   table_t unrecorded = *planner->target;
   unrecorded.record = nullptr;
   const columns_t *columns =
       unrecorded.kind == TABLE_MISSING || !planner->request->answers
           ? nullptr
           : catalog_columns(planner->catalog, &unrecorded, FACTS_CURRENT, false);
-  codes_t literals = {};
-  VECTOR_EACH (name, names) {
+  VECTOR_EACH (name, names)
     if (columns_find(columns, *name)) {
       planner->columns = catalog_columns(planner->catalog, planner->target, FACTS_CURRENT, false);
       return;
     }
-    sql_add(w, &literals, sql(w, "%L", *name));
-  }
-  sql_add(w, &planner->catalog->changes,
-          sql_exists(w, sql(w, "~pg_attribute @a"),
-                     sql(w, "@a.attrelid = %C AND @a.attname IN (%C)",
-                         table_oid(w, planner->target), sql_list(w, literals))));
+  planner_check_no_column(planner, planner->target, names);
 }
 
 /* Returns whether the MERGE is to be lowered. A column that takes its default is left out of the
@@ -181,6 +174,8 @@ static void read_source_columns(shape_t *shape, survey_t found) {
               ((planner->request->answers && !planner->catalog->is_for_routine) ||
                shape->merge->source.has_known_columns))) {
     source_read_columns(planner, FACTS_REMEMBERED);
+  } else if (found.has_bare && planner->request->answers) {
+    source_read_view_for_routine(planner);
   }
 }
 
@@ -220,7 +215,7 @@ static bool judges_by_volatile_view(const shape_t *shape) {
   const writer_t *w = shape->w;
   cells_t tables = {};
   VECTOR_EACH (part, shape->merge->parts)
-    if (part->role == ROLE_ON || part->role == ROLE_CONDITION)
+    if (part_is_condition(part))
       list_tables(w->tokens, w->pool, part->expression->text.tree, &tables);
   return tables.count > 0 && shape_has(shape, ALL_CHANGES) && !shape_can_locate(shape) &&
          has_volatile_view(shape, tables);

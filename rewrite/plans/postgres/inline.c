@@ -65,9 +65,7 @@ code_t inline_source(const shape_t *shape) {
     return source_as_written(shape->planner);
   inliner_t inliner = {.shape = shape};
   for (size_t i = 0; i < merge->with_count; i++)
-    if (!map_get(&inliner.entries, merge->with[i].syntax->name))
-      map_put(&inliner.entries, shape->w->pool, merge->with[i].syntax->name,
-              (void *)&merge->with[i]);
+    map_add(&inliner.entries, shape->w->pool, merge->with[i].syntax->name, &merge->with[i]);
   return with_entries_inside(&inliner, merge->source.expression, merge->with + merge->with_count,
                              0);
 }

@@ -8,7 +8,6 @@
 #include "rewrite/plans/postgres/rows.h"
 #include "rewrite/plans/postgres/write.h"
 
-#define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
 #define FALLS_SHORT PLANNED " > (SELECT ~count(@id) FROM #written)"
 
 static size_t count_changes(const shape_t *shape, match_t match) {
@@ -30,7 +29,8 @@ static bool has_second_round(const shape_t *shape) {
          shape->changes.count > 1 && count_changes(shape, NOT_MATCHED_BY_SOURCE) == 0;
 }
 
-/* IS TRUE keeps the server from making a join of it. */
+/* Tests that @id is in the entry. Without IS TRUE the server would make a join of the test, and
+ * could choose a nested loop. */
 static code_t is_among(const writer_t *w, const char *entry) {
   return sql(w, "%C IS TRUE",
              sql_is_in_hashed(w, sql(w, "@id"), sql(w, "SELECT @id FROM #%s", entry)));
@@ -38,13 +38,6 @@ static code_t is_among(const writer_t *w, const char *entry) {
 
 static code_t has_rows(const writer_t *w, const char *entry) {
   return sql_exists(w, sql(w, "#%s", entry), nullptr);
-}
-
-static bool conditions_can_fail(const shape_t *shape, match_t match) {
-  VECTOR_EACH (clause, shape->merge->clauses)
-    if (clause->match == match && clause->condition && clause->condition->can_fail)
-      return true;
-  return false;
 }
 
 static code_t is_of_kind(const shape_t *shape, match_t match) {
@@ -73,7 +66,7 @@ static code_t is_chosen(const shape_t *shape, match_t match, const write_t *writ
   const writer_t *w = shape->w;
   clause_set_t all = merge_clauses(shape->merge, CLAUSES_OF(match));
   bool counts = write && policy_counts_rows(shape);
-  bool can_fail = conditions_can_fail(shape, match);
+  bool can_fail = merge_conditions_can_fail(shape->merge, match);
   code_t kind = is_of_kind(shape, match);
   if (!all.items[0]->condition && !counts)
     return kind;
@@ -90,7 +83,7 @@ static code_t is_chosen(const shape_t *shape, match_t match, const write_t *writ
   return SQL_ALL(w, kind, test);
 }
 
-/* Pairs outnumber the rows in them only if some row is in two. */
+/* If there are more pairs than target rows in those pairs, some row has two source rows. */
 static code_t check_not_hit_twice(const shape_t *shape, code_t is_suspect) {
   const writer_t *w = shape->w;
   code_t rows = sql_count(
@@ -102,7 +95,8 @@ static code_t check_not_hit_twice(const shape_t *shape, code_t is_suspect) {
   return rows_check_hit_once(shape, SQL_ALL(w, is_suspect, sql(w, PLANNED " > %C", rows)), repeats);
 }
 
-/* Inside WITH, nothing may ever read #done. */
+/* For a MERGE inside WITH, #done runs only if something reads the MERGE's result. So there each
+ * write makes the check for 21000 itself. */
 static void add_write(shape_t *shape, const write_t *write) {
   const writer_t *w = shape->w;
   bool is_matched = write->matches == BIT(MATCHED);
@@ -143,8 +137,8 @@ static void add_retry(shape_t *shape) {
                    "@verdict FROM #missed"));
 }
 
-/* A row that is another clause's now is locked. If it is its source row's only match, ON finds it.
- */
+/* Writes the rows that a concurrent change has moved to another clause. #retry has locked them.
+ * ON alone finds each, so is_match_lost fails the MERGE if its source row has other matches. */
 static void add_second_writes(shape_t *shape) {
   const writer_t *w = shape->w;
   shape_add(shape, sql(w, "#redo"), "The source rows of those.",
@@ -297,7 +291,7 @@ void shape_build_joined(shape_t *shape) {
               "The matches. A verdict is the number of the clause that should change the row.",
               SELECT(w, .items = sql(w, "@id, %C AS @verdict", rows_verdict(shape, MATCHED)),
                      .from = sql(w, "#source AS %u JOIN %T ON %C", rows_on(shape))));
-  if (has_matches && conditions_can_fail(shape, MATCHED))
+  if (has_matches && merge_conditions_can_fail(shape->merge, MATCHED))
     shape_add(shape, sql(w, "#none_joined"), "Has a row if there is none.",
               sql(w, "SELECT WHERE NOT %C", has_rows(w, "join")));
   code_t locks = add_locks(shape);

@@ -110,7 +110,8 @@ static code_t copy_column(const shape_t *shape, size_t index, code_t is_used) {
              (int)index + 1, name);
 }
 
-/* Only a select list is sure to be evaluated after every join of the source. */
+/* The columns are copied in a select list. Anywhere else the server might evaluate them before the
+ * source's own joins have dropped their rows. */
 static code_t select_copy(const writer_t *w, codes_t items, code_t from, code_t where) {
   return SELECT(w, .items = sql_list(w, items),
                 .from = sql(w, "%C\nLEFT JOIN #nulls ON false", from), .where = where,
@@ -124,7 +125,8 @@ code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own, b
   bool repeats =
       sql_size(clause) <= LONGEST_REPEATED && planner_conditions_are_repeatable(shape->planner);
   codes_t items = {};
-  /* A select list is evaluated in order, so a setting can carry a dear verdict to each column. */
+  /* A verdict that is long or volatile is computed once and kept in a setting. The columns after it
+   * read that, since a select list is evaluated in order. */
   sql_add(w, &items,
           sql(w,
               repeats ? "%C AS @clause"

@@ -39,7 +39,7 @@ void old_release_survey(shape_t *shape) {
   const planner_t *planner = shape->planner;
   bool needs_row = shape->merge->returns_old;
   VECTOR_EACH (part, shape->merge->parts) {
-    bool is_condition = part->role == ROLE_ON || part->role == ROLE_CONDITION;
+    bool is_condition = part_is_condition(part);
     shape->judges_after_lock |= is_condition && is_mishandled(planner, part);
     shape->cannot_judge_again |= !is_condition && is_mishandled(planner, part);
     needs_row |= is_condition && !rows_copy_would_do(planner, part->expression);

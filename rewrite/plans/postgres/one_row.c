@@ -72,9 +72,8 @@ static code_t matches_with(const shape_t *shape, code_t test) {
   const writer_t *w = shape->w;
   if (!has_condition(shape, MATCHED))
     return rows_on(shape);
-  VECTOR_EACH (clause, shape->merge->clauses)
-    if (clause->match == MATCHED && clause->condition && clause->condition->can_fail)
-      return SQL_ALL(w, rows_on(shape), sql_only_if(w, rows_on(shape), test));
+  if (merge_conditions_can_fail(shape->merge, MATCHED))
+    return SQL_ALL(w, rows_on(shape), sql_only_if(w, rows_on(shape), test));
   return SQL_ALL(w, rows_on(shape), test);
 }
 

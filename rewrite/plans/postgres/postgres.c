@@ -25,9 +25,8 @@ static bool is_lone_change(const shape_t *shape) {
     return false;
   if (never_matches)
     return true;
-  VECTOR_EACH (clause, merge->clauses)
-    if (clause->match == NOT_MATCHED_BY_SOURCE && clause->condition && clause->condition->can_fail)
-      return false;
+  if (merge_conditions_can_fail(merge, NOT_MATCHED_BY_SOURCE))
+    return false;
   /* By ctid an UPDATE is as quick, and a DELETE of matches by a list quicker. */
   return shape_has(shape, ALL_DELETES) &&
          !(shape_has(shape, MATCHED_CHANGES) && located_deletes_by_list(shape));

@@ -58,10 +58,8 @@ static code_t columns_read_by(const shape_t *shape, unsigned roles) {
         continue;
       if (relation_is_target(whole_row_of(shape->planner, reference)))
         return sql(w, "%t.*");
-      if (!is_target_column(shape, reference) || map_get(&seen, reference->column))
-        continue;
-      map_put(&seen, w->pool, reference->column, w->pool);
-      sql_add(w, &columns, sql(w, "%t.%I", reference->column));
+      if (is_target_column(shape, reference) && map_add(&seen, w->pool, reference->column, nullptr))
+        sql_add(w, &columns, sql(w, "%t.%I", reference->column));
     }
   return sql_list(w, columns);
 }
@@ -146,7 +144,8 @@ static bool reads_only_source(const shape_t *shape, const expression_t *side) {
          planner_is_repeatable(shape->planner, side);
 }
 
-/* The key is what ON holds equal to columns of the target. The user has read it for the join. */
+/* The key in the detail is the source's side of each equality in ON. Showing it leaks nothing,
+ * since the user needed the right to read it for the join. */
 code_t rows_check_hit_once(const shape_t *shape, code_t fault, select_t repeats) {
   enum { MOST_COLUMNS = 8 };
   const writer_t *w = shape->w;
@@ -175,7 +174,8 @@ code_t rows_check_hit_once(const shape_t *shape, code_t fault, select_t repeats)
                                 values.count > 0 ? sql(w, "%Q", sql_select(w, repeats)) : nullptr);
 }
 
-/* Of a table that is only assumed, a policy is noticed once it has hidden a row. */
+/* With no facts about the table, rows are not counted: if writes fall short, the plan asks the
+ * server whether a policy is active. */
 bool policy_counts_rows(const shape_t *shape) {
   return !shape->target->is_assumed && table_has(shape->target, HAS_ROW_SECURITY) &&
          rows_are_real(shape);

@@ -4,6 +4,9 @@
 
 #include "rewrite/plans/postgres/shape.h"
 
+/* How many changes the shape's #join calls for. */
+#define PLANNED "(SELECT ~count(*) FROM #join WHERE @verdict > 0)"
+
 /* A test that this transaction has changed or locked the target row that the snapshot shows. */
 #define ROW_IS_OURS                                                                                \
   "%t.xmax = ANY (ARRAY(SELECT @l.transactionid FROM ~pg_locks @l WHERE @l.pid = "                 \

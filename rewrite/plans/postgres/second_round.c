@@ -172,7 +172,7 @@ static code_t once_for_row(const writer_t *w, code_t item, const char *name) {
  */
 static code_t limit_for_speed(const shape_t *shape) {
   VECTOR_EACH (part, shape->merge->parts)
-    if ((part->role == ROLE_ON || part->role == ROLE_CONDITION) &&
+    if (part_is_condition(part) &&
         (part->expression->has_query || part->scope == NOT_MATCHED_BY_SOURCE))
       return nullptr;
   return shape->target->is_assumed || table_has(shape->target, HAS_ROW_SECURITY)

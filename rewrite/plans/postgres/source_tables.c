@@ -5,10 +5,7 @@
 enum { MOST_NAMES = 500, MOST_PAGES_IF_SMALL = 256 };
 
 static code_t is_named(const writer_t *w, const char *alias, cells_t tables) {
-  codes_t names = {};
-  VECTOR_EACH (name, tables)
-    sql_add(w, &names, sql(w, "%L", *name));
-  return sql(w, "@%s.relname IN (%C)", alias, sql_list(w, names));
+  return sql(w, "@%s.relname IN (%C)", alias, sql_strings(w, tables.items, tables.count));
 }
 
 static source_tables_t survey_tables(const shape_t *shape, cells_t tables) {

@@ -109,15 +109,13 @@ static code_t columns_of_other_clauses(const shape_t *shape, const clause_t *cla
   codes_t items = {};
   map_t named = {};
   VECTOR_EACH (assignment, clause->assignments)
-    if (!map_get(&named, assignment->column))
-      map_put(&named, w->pool, assignment->column, w->pool);
+    map_add(&named, w->pool, assignment->column, nullptr);
   VECTOR_EACH (other, shape->merge->clauses)
     VECTOR_EACH (assignment, other->assignments) {
       /* A generated column takes nothing but DEFAULT. */
       if (other->action != ACTION_UPDATE || assignment->kind == VALUE_DEFAULT ||
-          map_get(&named, assignment->column))
+          !map_add(&named, w->pool, assignment->column, nullptr))
         continue;
-      map_put(&named, w->pool, assignment->column, w->pool);
       sql_add(w, &items,
               sql_in_place_of(w, assignment->place,
                               sql(w, "%I = %t.%I", assignment->column, assignment->column)));
