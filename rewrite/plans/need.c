@@ -138,7 +138,9 @@ static code_t in_case(chain_t *chain, const node_t *choice) {
   const asker_t *asker = chain->asker;
   size_t end = choice->children.count - choice->has_else;
   bool has_operand = end % 2 == 1;
-  code_t operand = has_operand ? repeat(chain, node_child(choice, 0)) : nullptr;
+  /* CASE compares two ROWs as values, in which NULLs are equal. A written = would not. */
+  bool can_compare = has_operand && node_child(choice, 0)->kind != NODE_ROW;
+  code_t operand = can_compare ? repeat(chain, node_child(choice, 0)) : nullptr;
   if (has_operand)
     add_operand(chain, node_child(choice, 0), nullptr);
   for (size_t i = has_operand; i < end && !chain->is_settled; i += 2) {
@@ -254,6 +256,22 @@ code_t need_after_verdict(need_t need, code_t verdict) {
                     : verdict_is_among(w, verdict, clauses);
 }
 
+/* As judged_condition words it. Empty unless each of its terms can be evaluated here. */
+static code_t repeat_condition(const chain_t *chain) {
+  const writer_t *w = chain->asker->w;
+  if (!can_look_into(chain->asker))
+    return nullptr;
+  expressions_t terms = chain->asker->part->expression->terms;
+  codes_t tests = {};
+  VECTOR_EACH (term, terms) {
+    code_t test = repeat(chain, (*term)->text.tree);
+    if (!test)
+      return nullptr;
+    sql_add(w, &tests, tests.count + 1 < terms.count ? sql(w, "COALESCE(%C, false)", test) : test);
+  }
+  return sql_all(w, tests);
+}
+
 /* A condition ends at the first of its terms that is not true. */
 static void add_clause(chain_t *clauses, const clause_t *clause) {
   asker_t asker = *clauses->asker;
@@ -269,8 +287,7 @@ static void add_clause(chain_t *clauses, const clause_t *clause) {
   }
   add_need(clauses, end_chain(&terms, in_action(&asker, clause, terms.is_exact)));
 
-  terms.is_exact = clauses->is_exact;
-  code_t takes_row = can_look_into(&asker) ? repeat(&terms, clause->condition->text.tree) : nullptr;
+  code_t takes_row = repeat_condition(&(chain_t){&asker, .is_exact = clauses->is_exact});
   if (takes_row)
     add_arm(clauses, takes_row, nullptr);
   clauses->is_exact &= takes_row != nullptr;

@@ -66,3 +66,7 @@ CREATE FUNCTION is_number(text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$
 MERGE INTO t USING (SELECT *, raw::int AS n FROM feed) s ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = CASE WHEN is_number(raw) THEN s.n END
 WHEN NOT MATCHED THEN INSERT (k, n) VALUES (s.k, CASE WHEN translate(raw, '0123456789', '') = '' THEN s.n END);
 SELECT * FROM t;
+-- CASE takes rows to be equal even if they hold a NULL.
+MERGE INTO t USING (SELECT k, op, kept + 1 AS n FROM feed) s ON t.k = s.k
+WHEN MATCHED THEN UPDATE SET n = CASE ROW(s.k, s.op) WHEN ROW(2, NULL::text) THEN s.n ELSE 5 END;
+SELECT * FROM t;

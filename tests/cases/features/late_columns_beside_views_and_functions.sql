@@ -68,3 +68,8 @@ BEGIN;
 MERGE INTO t USING typed s ON t.k = s.k WHEN NOT MATCHED THEN INSERT VALUES (s.k, CASE WHEN s.op <> 'D' THEN length(s::text) END);
 SELECT * FROM t;
 ROLLBACK;
+-- A condition ends at a term that is NULL.
+UPDATE feed SET op = NULL WHERE op = 'D';
+MERGE INTO through t USING typed s ON t.k = s.k WHEN MATCHED AND s.op = 'U' AND s.n > 0 THEN DELETE
+WHEN MATCHED AND s.op = 'X' THEN UPDATE SET n = s.n;
+SELECT * FROM t;
