@@ -81,8 +81,8 @@ typedef struct {
 void group_bind(arguments_t *arguments, const group_t *group, const rows_t *rows,
                 const uint16_t *numbers, size_t count);
 /* The same for rows_fill_from_arrays. Returns false, and leaves it empty, if no arrays will do. */
-bool group_bind_arrays(arguments_t *arguments, const group_t *group, encoding_t encoding,
-                       const uint16_t *numbers, size_t count);
+bool group_bind_arrays(arguments_t *arguments, const group_t *group, const rows_t *rows,
+                       encoding_t encoding, const uint16_t *numbers, size_t count);
 void group_free_arguments(arguments_t *arguments);
 
 /* group_task.c. Takes the group over. Returns false if the task has ended at once. */

@@ -55,8 +55,8 @@ static void send_over_rows(session_t *session, const rows_t *rows, uint16_t roun
       numbers[count++] = (uint16_t)i;
   buf_t sql = {};
   arguments_t arguments = {};
-  if (round > 0 && is_direct(session) &&
-      group_bind_arrays(&arguments, group, session->server.encoding, numbers, count))
+  if (is_direct(session) &&
+      group_bind_arrays(&arguments, group, rows, session->server.encoding, numbers, count))
     rows_fill_from_arrays(&sql, rows, statement.sql);
   else if (rows_fill(&sql, rows, statement.sql, numbers, count))
     group_bind(&arguments, group, rows, numbers, count);

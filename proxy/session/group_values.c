@@ -19,6 +19,12 @@ value_t value_take(value_reader_t *reader) {
   return value;
 }
 
+static value_t value_at(value_reader_t *reader, size_t index) {
+  while (reader->index < index)
+    value_take(reader);
+  return value_take(reader);
+}
+
 static size_t width_of(uint32_t integer_type) {
   return integer_type == INT2_OID ? 2 : integer_type == INT4_OID ? 4 : 8;
 }
@@ -82,9 +88,7 @@ void group_bind(arguments_t *arguments, const group_t *group, const rows_t *rows
   for (size_t n = 0; n < count; n++) {
     value_reader_t reader = values_of(&group->rows[numbers[n]]);
     VECTOR_EACH (index, rows->parameters) {
-      while (reader.index < *index)
-        value_take(&reader);
-      value_t value = value_take(&reader);
+      value_t value = value_at(&reader, *index);
       wire_put_u32(&arguments->types, value.is_null ? null_types[*index] : value.type);
       wire_put_u16(&arguments->parameters, value.format);
       put_value(&values, value);
@@ -198,8 +202,8 @@ static bool add_array(arguments_t *arguments, buf_t *out, const value_t *values,
   return true;
 }
 
-bool group_bind_arrays(arguments_t *arguments, const group_t *group, encoding_t encoding,
-                       const uint16_t *numbers, size_t count) {
+bool group_bind_arrays(arguments_t *arguments, const group_t *group, const rows_t *rows,
+                       encoding_t encoding, const uint16_t *numbers, size_t count) {
   value_reader_t readers[MOST_GROUPED_ROWS];
   value_t column[MOST_GROUPED_ROWS];
   char as_sent[MOST_GROUPED_ROWS][sizeof(uint16_t)];
@@ -211,14 +215,14 @@ bool group_bind_arrays(arguments_t *arguments, const group_t *group, encoding_t 
     as_sent[n][1] = (char)numbers[n];
     column[n] = (value_t){INT2_OID, BINARY_FORMAT, .bytes = {as_sent[n], sizeof as_sent[n]}};
   }
-  uint16_t arrays = (uint16_t)(1 + group_types_of(group->rows->prepared).len / sizeof(uint32_t));
+  uint16_t arrays = (uint16_t)(1 + rows->parameters.count);
   buf_t values = {};
   wire_put_u16(&arguments->parameters, arrays);
   wire_put_u16(&values, arrays);
   bool is_bound = add_array(arguments, &values, column, count, encoding);
-  while (is_bound && readers[0].rest.len > 0) {
+  for (size_t i = 0; is_bound && i < rows->parameters.count; i++) {
     for (size_t n = 0; n < count; n++)
-      column[n] = value_take(&readers[n]);
+      column[n] = value_at(&readers[n], rows->parameters.items[i]);
     is_bound = add_array(arguments, &values, column, count, encoding);
   }
   join_values(arguments, &values);

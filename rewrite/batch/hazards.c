@@ -11,18 +11,6 @@ enum { KIND, INDEX_ID, NAME, IS_PLAIN_INDEX, WIDTH };
 #define OF_TRIGGER "trigger"   /* NAME is its function, or empty for a key within the table */
 #define OF_INDEX "index"       /* NAME is a column, or empty for an expression */
 
-code_t hazards_family(const study_t *study) {
-  const writer_t *w = study->w;
-  const table_t *target = study->planner->target;
-  if (!table_seems_to_have(target, HAS_CHILDREN))
-    return sql(w, "= %C", table_oid(w, target));
-  return sql(w,
-             "= ANY (ARRAY(WITH RECURSIVE @family (@oid) AS (SELECT %C::~oid UNION ALL"
-             " SELECT @i.inhrelid FROM ~pg_inherits @i JOIN @family ON @i.inhparent = @oid)"
-             " SELECT @oid FROM @family))",
-             table_oid(w, target));
-}
-
 static code_t finding(const writer_t *w, const char *kind, code_t rest, code_t from, code_t where) {
   return SELECT(w, .items = sql(w, "'%s'::~text, %C", kind, rest), .from = from, .where = where);
 }
@@ -31,7 +19,7 @@ static code_t odd_tables(const study_t *study) {
   const writer_t *w = study->w;
   bool has_children = table_seems_to_have(study->planner->target, HAS_CHILDREN);
   return finding(w, OF_TABLE, sql(w, "0::~oid, ''::~text, false"), sql(w, "~pg_class @c"),
-                 sql(w, "@c.oid %C AND (%C)", hazards_family(study),
+                 sql(w, "@c.oid %C AND (%C)", reach_family(study),
                      SQL_ANY(w, sql(w, "@c.relkind NOT IN ('r', 'p')"),
                              catalog_row_is_superseded(w, "c", "pg_class"),
                              w->can->row_security ? sql(w, "@c.relrowsecurity") : nullptr,
@@ -50,7 +38,7 @@ static code_t odd_checks(const study_t *study) {
                                 volatility));
   return finding(w, OF_DATABASE, sql(w, "0, '', false"), sql(w, "~pg_constraint @k"),
                  sql(w, "(@k.conrelid %C OR @k.contypid > 0) AND @k.contype = 'c' AND %C",
-                     hazards_family(study), calls));
+                     reach_family(study), calls));
 }
 
 /* The text need not name a cast or an operator that it runs, as with an assignment, IN or LIKE.
@@ -74,9 +62,9 @@ static code_t triggers(const study_t *study) {
                  sql(w,
                      "0, CASE WHEN @g.tgconstrrelid %C OR %C THEN ''"
                      " ELSE @g.tgfoid::~regproc::~text END, false",
-                     hazards_family(study), has_parent),
+                     reach_family(study), has_parent),
                  sql(w, "~pg_trigger @g"),
-                 sql(w, "@g.tgrelid %C AND @g.tgenabled <> 'D'", hazards_family(study)));
+                 sql(w, "@g.tgrelid %C AND @g.tgenabled <> 'D'", reach_family(study)));
 }
 
 /* A column under another collation than its own counts as an expression. */
@@ -88,7 +76,7 @@ static code_t unique_indexes(const study_t *study) {
   code_t places = sql(w,
                       "SELECT @x.*, ~generate_subscripts(@x.indclass, 1) AS @at FROM ~pg_index @x"
                       " WHERE @x.indrelid %C AND (@x.indisunique OR @x.indisexclusion)",
-                      hazards_family(study));
+                      reach_family(study));
   return finding(
       w, OF_INDEX,
       sql(w, "@x.indexrelid, %Q, @x.indpred IS NULL AND @x.indisvalid AND @x.indimmediate", name),

@@ -12,8 +12,10 @@ static plain_kind_t kind_of_column(const column_t *column) {
 
 /* A type of more than one word may have a length, or be an array. */
 static plain_kind_t kind_of_cast(const writer_t *w, const node_t *cast) {
-  uint32_t last = cast->range.to - 1 - token_is(w->tokens, cast->range.to - 1, ")");
-  if (!TOKEN_IN(w->tokens, last - 1, "::", "as"))
+  uint32_t words = 0;
+  for (uint32_t at = node_child(cast, 0)->range.to; at < cast->range.to; at++)
+    words += !token_is(w->tokens, at, ")");
+  if (words != 2) /* one leads to the type */
     return PLAIN_NOT;
   span_t type = node_cast_type(cast, w->tokens, w->pool);
   return SPAN_IN(type, "smallint", "int", "integer", "bigint", "int2", "int4", "int8")
