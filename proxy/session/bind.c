@@ -155,7 +155,9 @@ fate_t bind_take(session_t *session, const message_t *message) {
     return client_await_quiet(session);
   prepared_t *prepared = reader.overrun ? nullptr : registry_find(&session->registry, name);
   if (!prepared) {
-    transaction_see_bind(&session->transaction, name);
+    control_t control = transaction_see_bind(&session->transaction, name);
+    if (name.len > 0 || reader.overrun)
+      kept_see_passing(session, control);
     session->transaction.is_empty = false;
     return extended_pass_ending_portal(session, EXPECT_BIND, portal);
   }
@@ -163,6 +165,8 @@ fate_t bind_take(session_t *session, const message_t *message) {
     return MESSAGE_WHOLE;
   if (locks_first(session, prepared) && extended_transaction_is_in_doubt(session))
     return client_await_quiet(session);
+  if (name.len > 0)
+    kept_see_task(session);
   prepared_t *stale = find_stale(session, prepared, message);
   if (stale || locks_first(session, prepared) || message->lacks_room ||
       !send_bind(session, prepared, message_body(message), 0))

@@ -140,7 +140,7 @@ static void end_merge(task_t *task, span_t counts_query, handling_t *last) {
   last->effect = EFFECT_ENDS_MERGE;
 }
 
-static const sql_error_t *kept_in_chunk(task_t *task, const sql_error_t *error) {
+static const sql_error_t *copy_into_chunk(task_t *task, const sql_error_t *error) {
   pool_t *pool = task->query.chunk.sql->pool;
   sql_error_t *copy = POOL_NEW(pool, sql_error_t, 1);
   *copy = sql_error_copy(pool, *error);
@@ -148,7 +148,7 @@ static const sql_error_t *kept_in_chunk(task_t *task, const sql_error_t *error) 
 }
 
 static bool add_refusal(task_t *task) {
-  const sql_error_t *refusal = kept_in_chunk(task, task->refusal);
+  const sql_error_t *refusal = copy_into_chunk(task, task->refusal);
   add_own(task, FAILING_SQL, (handling_t){.merge = task_label(task), .refusal = refusal});
   return stop_to(task, QUERY_SEND_REST);
 }
@@ -280,7 +280,7 @@ static bool add_prepare(composer_t *composer, const statement_t *statement) {
 static bool add_routine(task_t *task, const statement_t *statement) {
   const sql_error_t *warning = &task->planned->plan.warning;
   add_only_step(task, statement)->warning =
-      warning->message ? kept_in_chunk(task, warning) : nullptr;
+      warning->message ? copy_into_chunk(task, warning) : nullptr;
   task->query.chunk.holds |= HOLDS_OTHER | HOLDS_ALTERATION;
   return true;
 }
@@ -295,8 +295,8 @@ static void add_keeping_prepare(task_t *task, merge_label_t merge) {
   const repeat_t *repeat = task->repeat;
   const holes_t *holes = &repeat->pattern.holes;
   sql_t *sql = task->query.chunk.sql;
-  add_own(task, "PREPARE ", *QUIETLY(.effect = EFFECT_KEEPS, .merge = merge, .kept = repeat->kept));
-  sql_put(sql, span_of(repeat->kept->kept_as));
+  add_own(task, "PREPARE " KEPT_NAME,
+          *QUIETLY(.effect = EFFECT_KEEPS, .merge = merge, .kept = repeat->kept));
   VECTOR_EACH (hole, *holes) {
     sql_put(sql, hole == holes->items ? SPAN(" (") : SPAN(", "));
     sql_put(sql, span_of(kept_type_name(hole->type)));
@@ -310,7 +310,6 @@ static void put_keeping_execute(task_t *task) {
   sql_t *sql = task->query.chunk.sql;
   holes_t literals = {};
   pattern_match(&task->repeat->pattern, &script->rules, script->text, sql->pool, &literals);
-  sql_put(sql, span_of(task->repeat->kept->kept_as));
   VECTOR_EACH (literal, literals) {
     sql_put(sql, literal == literals.items ? SPAN(" (") : SPAN(", "));
     sql_put_from(sql, span_slice(script->text, literal->start, literal->end), literal->start,
@@ -335,7 +334,7 @@ static void add_repeat(task_t *task) {
   if (task->use == USE_PREPARING)
     add_keeping_prepare(task, model.merge);
   pause_jit(task, &planned->plan, model.merge);
-  handling_t *execute = add_own(task, "EXECUTE ", model);
+  handling_t *execute = add_own(task, "EXECUTE " KEPT_NAME, model);
   task->query.chunk.sql->prefix = pool_copy(task->query.chunk.sql->pool, planned->plan.prefix);
   put_keeping_execute(task);
   end_merge(task, planned->plan.counts_query, execute);

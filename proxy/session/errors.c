@@ -268,7 +268,7 @@ static const sql_error_t *take_stock(session_t *session, span_t body, const hand
       doubt_facts(session, handling);
     return refusal;
   }
-  session->loses_statements |= has_lost_statement(handling, body);
+  session->streak.has_been_lost |= has_lost_statement(handling, body);
   raised_t found = raised_in(body, handling);
   const sql_error_t *raised = found ? raised_error(found) : nullptr;
   if (handling)

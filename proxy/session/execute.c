@@ -148,8 +148,10 @@ fate_t execute_take(session_t *session, const message_t *message) {
   portal_t *portal = reader.overrun ? nullptr : registry_find_portal(&session->registry, name);
   if (extended_portal_is_in_doubt(session, name))
     return client_await_quiet(session);
-  if (name.len > 0)
+  if (name.len > 0) {
     group_forget(&session->grouping);
+    kept_see_passing(session, CONTROL_NONE);
+  }
   runnable_t what = runnable_of(session, portal);
   if (!is_merge(what)) {
     facts_lose_proof(&session->facts);

@@ -22,8 +22,8 @@ static size_t needs(const session_t *session, char type, size_t body_len) {
     return 0;
   if (session->retry.recording != RECORDING_NOTHING && body_len <= RETRY_MOST_BYTES)
     return body_len;
-  bool has_names = session->registry.statements || session->registry.portals ||
-                   session->transaction.control_count > 0;
+  bool has_names = session->facts.recent || session->registry.statements ||
+                   session->registry.portals || session->transaction.control_count > 0;
   switch (type) {
   case 'Q':
   case 'P':
@@ -86,6 +86,7 @@ static bool has_letters_of_interest(const session_t *session, span_t text) {
 
 static fate_t take_sql(session_t *session, const message_t *message) {
   sql_fields_t fields = {};
+  control_t control = CONTROL_NONE;
   if (is_watching_sql(session) && submission_read_fields(message, &fields)) {
     span_t text = fields.text;
     lexical_rules_t rules = dialect_lexical_rules(&session->server);
@@ -96,9 +97,8 @@ static fate_t take_sql(session_t *session, const message_t *message) {
       return client_await_quiet(session);
     span_t word = first_word(&rules, text);
     bool ends_own_block = message->type == 'Q' && session->transaction.next_block == BLOCK_OWN;
-    transaction_see_sql(&session->transaction, &rules, message->type, fields.name, word, text);
-    if (session->kept_places)
-      kept_see_sql(session, word, text);
+    control =
+        transaction_see_sql(&session->transaction, &rules, message->type, fields.name, word, text);
     bool may_merge =
         (has_letters && (text.len > LARGE_TEXT || routine_or_merge_is_in(&rules, text))) ||
         may_execute_merge(session, text);
@@ -110,6 +110,7 @@ static fate_t take_sql(session_t *session, const message_t *message) {
     if (command_may_alter(word))
       facts_expect_alteration(&session->facts);
   }
+  kept_see_passing(session, control);
   client_note_passed(session, message->type, fields.name);
   return MESSAGE_PASS;
 }
@@ -117,6 +118,8 @@ static fate_t take_sql(session_t *session, const message_t *message) {
 static fate_t take_sync(session_t *session) {
   if (session->transaction.next_block == BLOCK_OWN)
     return extended_take_sync_in_own_block(session);
+  if (session->transaction.next_block == BLOCK_NONE)
+    kept_see_passing(session, CONTROL_ENDS);
   session_take_in(session, INTAKE_REQUESTS);
   send_expect(session, EXPECT_SYNC, nullptr);
   session_end_batch(session);
@@ -166,6 +169,7 @@ static fate_t dispatch(session_t *session, const message_t *message) {
   case 'C':
     return extended_take_close(session, message);
   case 'F':
+    kept_see_passing(session, CONTROL_NONE);
     send_expect(session, EXPECT_QUERY_END, nullptr);
     session_end_batch(session);
     return MESSAGE_PASS;

@@ -184,10 +184,8 @@ static void watch_tag(session_t *session, span_t tag) {
   }
   transaction_see_tag(&session->transaction, tag);
   facts_see_tag(&session->facts, &session->server, verb);
-  if (span_is(tag, "DEALLOCATE ALL") || span_is(tag, "DISCARD ALL")) {
+  if (span_is(tag, "DEALLOCATE ALL") || span_is(tag, "DISCARD ALL"))
     registry_drop_named(&session->registry);
-    kept_forget(session);
-  }
 }
 
 static fate_t take_client_tag(session_t *session, span_t tag) {

@@ -16,6 +16,7 @@
 
 #include "proxy/session/facts.h"
 #include "proxy/session/group.h"
+#include "proxy/session/kept.h"
 #include "proxy/session/report.h"
 #include "proxy/session/retry.h"
 #include "proxy/session/send.h"
@@ -62,8 +63,6 @@ struct session {
   uint64_t key_digest; /* of the server's BackendKeyData */
   bool says_update;    /* in place of the tag MERGE */
   bool has_long_row_descriptions;
-  uint8_t kept_places;   /* a bit for each place in which the server may keep a statement */
-  bool loses_statements; /* one that the server was to keep has gone */
 
   stream_t from_client, from_server;
   task_t *task;      /* while there is one, the client's later messages wait */
@@ -77,6 +76,7 @@ struct session {
   facts_t facts;
   registry_t registry;
   retry_t retry;
+  streak_t streak;
   grouping_t grouping;
   reporter_t reporter;
   size_t weight; /* of its submissions, plans and parameters */

@@ -1,14 +1,11 @@
 #include "proxy/session/kept.h"
 
-#include <stdio.h>
-
 #include "proxy/session/task.h"
 
-enum {
-  USES_BEFORE_KEEPING = 4,
-  /* The server would go on with a plan for a table that has since grown. */
-  USES_OF_ONE_PREPARATION = 500,
-};
+/* This run of a streak tests whether it may be kept, and the next prepares it. */
+enum { TESTING_RUN = 5 };
+/* The server would go on with a plan for a table that has since grown. */
+constexpr uint64_t LONGEST_STREAK_NS = 1'000'000'000;
 
 static const struct {
   uint32_t oid;
@@ -69,10 +66,6 @@ static bool make_plan(const session_t *session, planned_t *planned, bool can_ret
   return is_made && plan->questions.count == 0 && plan->is_reusable && plan->keep_test.len > 0;
 }
 
-static void name_place(char name[static KEPT_NAME_SIZE], unsigned place) {
-  (void)snprintf(name, KEPT_NAME_SIZE, GENERATED_PREFIX "kept_%u", place % MOST_RECENT);
-}
-
 /* Returns NULL if it cannot be kept. */
 static planned_t *plan_to_keep(session_t *session, const repeat_t *repeat) {
   submission_t *submission = repeat->pattern.model
@@ -80,40 +73,49 @@ static planned_t *plan_to_keep(session_t *session, const repeat_t *repeat) {
                                  : submission_share(repeat->planned->submission);
   planned_t *planned = submission ? planned_new(submission) : nullptr;
   submission_release(submission);
-  if (!planned || !make_plan(session, planned, repeat->could_retry)) {
-    planned_release(planned);
-    return nullptr;
-  }
-  name_place(planned->kept_as, repeat->place);
-  return planned;
+  if (planned && make_plan(session, planned, repeat->could_retry))
+    return planned;
+  planned_release(planned);
+  return nullptr;
 }
 
-static use_t prepare(session_t *session, repeat_t *repeat) {
-  static_assert(MOST_RECENT <= UINT8_WIDTH);
-  session->kept_places |= 1U << repeat->place;
-  repeat->kept->keeping = KEEPING_SENT;
-  repeat->kept->kept_in_batch = session->batch.number;
-  repeat->uses = 0;
+static void count_run(session_t *session, repeat_t *repeat) {
+  uint64_t now = session->hooks->now();
+  if (repeat->last_run + 1 != session->streak.count || now - repeat->began > LONGEST_STREAK_NS) {
+    planned_release(repeat->kept);
+    repeat->kept = nullptr;
+    repeat->runs = 0;
+    repeat->began = now;
+  }
+  repeat->last_run = session->streak.count;
+  repeat->runs++;
+}
+
+static use_t use_once_approved(session_t *session, planned_t *kept) {
+  kept->last_run = session->streak.count;
+  if (kept->keeping == KEEPING_HELD)
+    return USE_KEPT;
+  /* If its Parse fails, the server skips the rest of that batch, and no more. */
+  if (kept->keeping == KEEPING_SENT && session->expected.count > 0)
+    return kept->sent_in_batch == session->batch.number ? USE_KEPT : USE_AS_USUAL;
+  kept->keeping = KEEPING_SENT;
+  kept->sent_in_batch = session->batch.number;
+  session->streak.is_prepared = true;
   return USE_PREPARING;
 }
 
 use_t kept_choose(session_t *session, repeat_t *repeat) {
-  if (repeat->planned->plan.kind != PLAN_POSTGRES || session->loses_statements)
+  if (repeat->planned->plan.kind != PLAN_POSTGRES || session->streak.has_been_lost)
     return USE_AS_USUAL;
-  repeat->uses++;
-  if (!repeat->kept && repeat->uses == USES_BEFORE_KEEPING) {
+  count_run(session, repeat);
+  if (repeat->runs == TESTING_RUN) {
     repeat->kept = plan_to_keep(session, repeat);
     return repeat->kept ? USE_AFTER_TEST : USE_AS_USUAL;
   }
-  const planned_t *kept = repeat->kept;
+  planned_t *kept = repeat->kept;
   if (!kept || kept->keeping == KEEPING_UNAPPROVED || kept->has_failed)
     return USE_AS_USUAL;
-  if (kept->keeping == KEEPING_HELD && repeat->uses < USES_OF_ONE_PREPARATION)
-    return USE_KEPT;
-  /* If its Parse fails, the server skips the rest of that batch, and no more. */
-  if (kept->keeping == KEEPING_SENT && session->expected.count > 0)
-    return kept->kept_in_batch == session->batch.number ? USE_KEPT : USE_AS_USUAL;
-  return prepare(session, repeat);
+  return use_once_approved(session, kept);
 }
 
 void kept_take_approval(const session_t *session, planned_t *kept, span_t pid) {
@@ -121,38 +123,27 @@ void kept_take_approval(const session_t *session, planned_t *kept, span_t pid) {
     kept->keeping = KEEPING_APPROVED;
 }
 
-static prepared_t *find_kept_unnamed(const session_t *session) {
-  prepared_t *unnamed = registry_find(&session->registry, SPAN(""));
-  return unnamed && unnamed->planned && unnamed->planned->kept_as[0] ? unnamed : nullptr;
-}
-
 span_t kept_name_for(const session_t *session, span_t name) {
-  const prepared_t *unnamed = name.len == 0 ? find_kept_unnamed(session) : nullptr;
-  return unnamed ? span_of(unnamed->planned->kept_as) : name;
+  const prepared_t *unnamed = name.len == 0 ? registry_find(&session->registry, name) : nullptr;
+  return unnamed && unnamed->planned && planned_is_kept(unnamed->planned) ? SPAN(KEPT_NAME) : name;
 }
 
-/* The client's unnamed statement outlives that, so it will be parsed again. */
-void kept_forget(session_t *session) {
-  prepared_t *unnamed = find_kept_unnamed(session);
-  if (unnamed)
-    unnamed->planned->has_failed = true;
-  recent_forget(&session->facts.recent);
+void kept_see_task(session_t *session) {
+  session->streak.count++;
 }
 
-/* A client that lists its prepared statements expects only its own. */
-void kept_see_sql(session_t *session, span_t word, span_t text) {
-  if (span_is_nocase(word, "deallocate"))
-    kept_forget(session);
-  if (!skim_has_letters(text, SPAN("prepared")) || !skim_has_letters(text, SPAN("statements")))
+void kept_see_passing(session_t *session, control_t control) {
+  streak_t *streak = &session->streak;
+  if (control == CONTROL_BEGINS || (control == CONTROL_ENDS && !streak->may_be_undone))
     return;
-  batch_state_t state = session->batch.state;
-  for (unsigned place = 0; place < MOST_RECENT; place++) {
-    char name[KEPT_NAME_SIZE];
-    name_place(name, place);
-    if (session->kept_places >> place & 1)
-      send_close(session, 'S', span_of(name), QUIETLY());
-  }
-  session->batch.state = state; /* A Close is no part of any transaction. */
-  session->kept_places = 0;
-  kept_forget(session);
+  streak->count++;
+  streak->may_be_undone = control == CONTROL_NONE;
+  if (control == CONTROL_ENDS || !streak->is_prepared)
+    return;
+  streak->is_prepared = false;
+  send_close_aside(session, SPAN(KEPT_NAME), QUIETLY());
+}
+
+bool kept_has_ended(const session_t *session, const planned_t *planned) {
+  return planned_is_kept(planned) && planned->last_run != session->streak.count;
 }

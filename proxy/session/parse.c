@@ -37,7 +37,7 @@ static handling_t handling_of(const task_t *task) {
 
 /* The placeholder ends the last unnamed statement, and fails wherever any Parse would. */
 static void send_kept(session_t *session, const task_t *task, handling_t handling) {
-  span_t name = span_of(task->planned->kept_as);
+  span_t name = SPAN(KEPT_NAME);
   send_parse(session, SPAN(""), SPAN(PLACEHOLDER_SQL), (span_t){}, &handling);
   if (task->use != USE_PREPARING)
     return;
@@ -92,11 +92,8 @@ static void act(session_t *session, task_t *task) {
     think_refuse(task, &task_no_memory);
   /* Even a Parse that fails ends the unnamed statement. */
   bool ends_unnamed = name.len == 0 && task->asked == ASKED_NOTHING;
-  if (ends_unnamed && (task->refusal || task_has_questions(task))) {
-    batch_state_t state = session->batch.state;
-    send_close(session, 'S', name, QUIETLY(.change = client_disown(session, name)));
-    session->batch.state = state; /* A Close is no part of any transaction. */
-  }
+  if (ends_unnamed && (task->refusal || task_has_questions(task)))
+    send_close_aside(session, name, QUIETLY(.change = client_disown(session, name)));
   if (!extended_has_plan(session, task))
     return;
   send_statement_as_planned(session, task);

@@ -209,7 +209,7 @@ static void send_chunk(session_t *session, task_t *task) {
   bool is_unchanged =
       is_last && query->progress != QUERY_UNDER_WAY && !(chunk->holds & HOLDS_CHANGED_TEXT);
   if (task->use == USE_PREPARING)
-    send_close(session, 'S', span_of(task->repeat->kept->kept_as), QUIETLY());
+    send_close(session, 'S', SPAN(KEPT_NAME), QUIETLY());
   send_query(session, is_unchanged ? task->submission->script.text : sql_span(chunk->sql));
   expect_results(session, chunk, is_unchanged);
   send_expect(session, EXPECT_QUERY_END,

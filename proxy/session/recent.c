@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { MOST_RECENT = 8 };
+
 struct recent {
   size_t count;
   repeat_t items[MOST_RECENT]; /* the latest first */
@@ -47,13 +49,9 @@ void recent_add(recent_t **recent, planned_t *planned, bool could_retry) {
       (!*recent && !(*recent = calloc(1, sizeof **recent))))
     return;
   recent_t *list = *recent;
-  if (list->count < MOST_RECENT) {
-    list->items[list->count].place = (unsigned)list->count;
-    list->count++;
-  }
+  list->count += list->count < MOST_RECENT;
   repeat_t *oldest = move_to_front(list, list->count - 1);
   release(oldest);
-  repeat.place = oldest->place;
   *oldest = repeat;
   planned_weigh(planned_share(planned));
 }

@@ -7,15 +7,15 @@
 #include "parser/pattern.h"
 #include "proxy/session/submission.h"
 
-enum { MOST_RECENT = 8 };
-
 typedef struct {
   planned_t *planned; /* as it was first sent */
   bool could_retry;   /* as in the request for that plan */
   pattern_t pattern;  /* of a Query */
-  unsigned place;     /* below MOST_RECENT; no other entry has it */
-  unsigned uses;
-  planned_t *kept; /* see kept.h; may be NULL */
+
+  /* Of its latest streak: see kept.h. */
+  uint32_t runs, last_run;
+  uint64_t began;
+  planned_t *kept; /* may be NULL */
 } repeat_t;
 
 /* NULL is an empty list. */

@@ -34,7 +34,8 @@ bool renew_is_due(const session_t *session, const prepared_t *prepared, uint64_t
   if (planned->plan.counts_on_retry != could_count_on_retry)
     return true;
   bool is_of_this_batch = prepared->batch == session->batch.number;
-  if (planned->has_failed || (prepared->digest == 0 && !is_of_this_batch))
+  if (planned->has_failed || kept_has_ended(session, planned) ||
+      (prepared->digest == 0 && !is_of_this_batch))
     return true;
   if (prepared->epoch != epoch && (!planned->plan.is_stand_in || session->facts.are_fresh))
     return true;

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "proxy/session/internal.h"
-#include "proxy/session/kept.h"
 
 #define NUL SPAN("\0")
 #define NO_ITEMS SPAN("\0\0")
@@ -104,6 +103,12 @@ void send_parse(session_t *session, span_t name, span_t sql, span_t types,
 void send_close(session_t *session, char what, span_t name, const handling_t *handling) {
   SEND_TO_SERVER(session, 'C', {&what, 1}, name, NUL);
   send_expect(session, EXPECT_CLOSE, handling);
+}
+
+void send_close_aside(session_t *session, span_t statement, const handling_t *handling) {
+  batch_state_t state = session->batch.state;
+  send_close(session, 'S', statement, handling);
+  session->batch.state = state;
 }
 
 void send_describe(session_t *session, char what, span_t name, const handling_t *handling) {

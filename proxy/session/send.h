@@ -37,6 +37,8 @@ void send_end_of_rows(session_t *session, const portal_t *portal, uint64_t rows,
 void send_parse(session_t *session, span_t name, span_t sql, span_t types,
                 const handling_t *handling);
 void send_close(session_t *session, char what, span_t name, const handling_t *handling);
+/* The same, but it opens no batch: a Close is no part of any transaction. */
+void send_close_aside(session_t *session, span_t statement, const handling_t *handling);
 void send_describe(session_t *session, char what, span_t name, const handling_t *handling);
 void send_query(session_t *session, span_t sql);
 /* Does nothing if all that is owed will come without it. */

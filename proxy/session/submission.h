@@ -39,8 +39,6 @@ typedef struct {
   script_t script; /* parsed later */
 } submission_t;
 
-enum { KEPT_NAME_SIZE = 16 };
-
 /* How far a plan has come that the server is to keep: see kept.h. */
 typedef enum { KEEPING_UNAPPROVED, KEEPING_APPROVED, KEEPING_SENT, KEEPING_HELD } keeping_t;
 
@@ -53,9 +51,10 @@ typedef struct {
       executed; /* if it is for an EXECUTE: the statement's name, which EXECUTED_STEP stands for */
   bool has_failed; /* in a way that casts doubt on its facts */
 
-  char kept_as[KEPT_NAME_SIZE]; /* empty unless the server is to keep it */
+  /* If the server is to keep it: */
   keeping_t keeping;
-  uint64_t kept_in_batch; /* in which it was last sent */
+  uint32_t last_run; /* by the streak's count */
+  uint64_t sent_in_batch;
 } planned_t;
 
 /* These return NULL if memory is short, or the message is large and the budget spent. Each adds its
@@ -79,6 +78,10 @@ static inline bool submission_is_large(const submission_t *submission) {
 /* The first statement. Assumes that there is one. */
 static inline const statement_t *submission_statement(const submission_t *submission) {
   return &submission->script.statements.items[0];
+}
+
+static inline bool planned_is_kept(const planned_t *planned) {
+  return planned->plan.keep_test.len > 0;
 }
 
 /* Assumes that it has steps. */

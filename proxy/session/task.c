@@ -55,6 +55,7 @@ void task_end(session_t *session) {
   task_t *task = session->task;
   if (!task)
     return;
+  session->streak.may_be_undone |= !task->is_repeat && task->submission;
   chunk_free(session, &task->query.chunk);
   cache_trim(&task->view.answers, 0);
   group_free(task->group);
@@ -85,6 +86,7 @@ void task_start_for_sql(session_t *session, const message_t *message, bool may_m
     session_fail_for_memory(session);
     return;
   }
+  kept_see_task(session);
   retry_watch(session, submission, message);
   if (may_merge)
     facts_prepare_for(session, submission);
@@ -234,6 +236,7 @@ void task_pass_message(session_t *session, task_t *task) {
     facts_expect_alteration(&session->facts);
   if (retry_protects(session))
     retry_give_up(session);
+  kept_see_passing(session, CONTROL_NONE);
   send_pace(session, message.base[0]);
   stream_insert(&session->from_client, session, message);
   if (task->unseen > 0)
@@ -271,7 +274,7 @@ merge_label_t merge_label(const planned_t *planned, const statement_t *statement
                          .counts_on_retry = plan->counts_on_retry,
                          .wants_notice = statement->hints.report,
                          .is_upsert = plan->is_upsert,
-                         .is_kept = planned->kept_as[0] != '\0'};
+                         .is_kept = planned_is_kept(planned)};
 }
 
 merge_label_t task_label(const task_t *task) {

@@ -8,7 +8,6 @@
 #define PROXY_SESSION_TASK_H
 
 #include "proxy/session/internal.h"
-#include "proxy/session/kept.h"
 
 #define QUERY_CANCELED "57014"
 

@@ -24,8 +24,13 @@ static void expect_block(transaction_t *transaction, block_t block) {
     transaction->next_block = block;
 }
 
+/* One bit is left for `begins`. */
+static uint64_t short_digest(span_t name) {
+  return sql_digest(name) >> 1;
+}
+
 static named_control_t *find_control(transaction_t *transaction, span_t name) {
-  uint64_t digest = transaction->control_count > 0 ? sql_digest(name) >> 1 : 0;
+  uint64_t digest = transaction->control_count > 0 ? short_digest(name) : 0;
   for (size_t i = 0; i < transaction->control_count; i++)
     if (transaction->controls[i].name == digest)
       return &transaction->controls[i];
@@ -37,32 +42,36 @@ static void see_control_sql(transaction_t *transaction, span_t name, block_t blo
     expect_block(transaction, block);
   if (name.len > 0 && transaction->control_count < COUNT_OF(transaction->controls))
     transaction->controls[transaction->control_count++] =
-        (named_control_t){sql_digest(name) >> 1, block == BLOCK_CLIENTS};
+        (named_control_t){short_digest(name), block == BLOCK_CLIENTS};
 }
 
 /* To expect a block wrongly could let a MERGE fail, and to miss one costs only a round trip. So a
  * BEGIN counts only if no further statement may follow it in the string. */
-void transaction_see_sql(transaction_t *transaction, const lexical_rules_t *rules, char type,
-                         span_t name, span_t word, span_t text) {
+control_t transaction_see_sql(transaction_t *transaction, const lexical_rules_t *rules, char type,
+                              span_t name, span_t word, span_t text) {
   named_control_t *replaced = find_control(transaction, name);
   if (replaced)
     *replaced = transaction->controls[--transaction->control_count];
-  if (is_begin(word)) {
-    transaction->has_read_only |= skim_has_letters(text, SPAN("only"));
-    see_control_sql(transaction, name,
-                    span_until(text, ';').len + 2 >= text.len ? BLOCK_CLIENTS : BLOCK_NONE);
-  } else if (command_may_end_block(word)) {
-    if (is_false_end(rules, text))
-      transaction->has_false_ends |= type == 'P';
-    else
-      see_control_sql(transaction, name, BLOCK_NONE);
+  bool begins = is_begin(word);
+  if (!begins && !command_may_end_block(word))
+    return CONTROL_NONE;
+  if (!begins && is_false_end(rules, text)) {
+    transaction->has_false_ends |= type == 'P';
+    return CONTROL_NONE;
   }
+  bool is_alone = span_until(text, ';').len + 2 >= text.len;
+  transaction->has_read_only |= begins && skim_has_letters(text, SPAN("only"));
+  see_control_sql(transaction, name, begins && is_alone ? BLOCK_CLIENTS : BLOCK_NONE);
+  /* A named one counts when it is bound. */
+  return !is_alone || name.len > 0 ? CONTROL_NONE : begins ? CONTROL_BEGINS : CONTROL_ENDS;
 }
 
-void transaction_see_bind(transaction_t *transaction, span_t name) {
+control_t transaction_see_bind(transaction_t *transaction, span_t name) {
   const named_control_t *control = find_control(transaction, name);
-  if (control)
-    expect_block(transaction, control->begins ? BLOCK_CLIENTS : BLOCK_NONE);
+  if (!control)
+    return CONTROL_NONE;
+  expect_block(transaction, control->begins ? BLOCK_CLIENTS : BLOCK_NONE);
+  return control->begins ? CONTROL_BEGINS : CONTROL_ENDS;
 }
 
 void transaction_see_run(transaction_t *transaction) {

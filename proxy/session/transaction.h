@@ -22,6 +22,9 @@ typedef enum : uint8_t {
   BLOCK_OWN, /* the proxy's, in place of an implicit transaction */
 } block_t;
 
+/* Whether a statement does nothing but begin or end a block. */
+typedef enum { CONTROL_NONE, CONTROL_BEGINS, CONTROL_ENDS } control_t;
+
 /* A named statement that begins or ends a block. pgjdbc prepares those like any other. */
 typedef struct {
   uint64_t name : 63; /* most of its digest */
@@ -44,10 +47,10 @@ typedef struct {
 } transaction_t;
 
 /* A Query or a Parse passes, whose first word is `word`. `name` is the Parse's. */
-void transaction_see_sql(transaction_t *transaction, const lexical_rules_t *rules, char type,
-                         span_t name, span_t word, span_t text);
+control_t transaction_see_sql(transaction_t *transaction, const lexical_rules_t *rules, char type,
+                              span_t name, span_t word, span_t text);
 /* A Bind of this statement passes. */
-void transaction_see_bind(transaction_t *transaction, span_t name);
+control_t transaction_see_bind(transaction_t *transaction, span_t name);
 /* A statement of the client's has ended. */
 void transaction_see_tag(transaction_t *transaction, span_t tag);
 /* A MERGE has, or a statement without a tag. */

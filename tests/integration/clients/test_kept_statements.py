@@ -1,14 +1,20 @@
 """The server keeps a repeated MERGE prepared, and the client must not be able to tell."""
 import pytest
 
+from support.common import unique_name, wait_until
 from support.pgbouncer import PgBouncer
-from support.pgwire import (SYNC, Client, ServerError, bind, close_statement, describe_statement,
-                            execute, parse, query, run)
+from support.pgwire import (FLUSH, SYNC, Client, ServerError, bind, close_statement,
+                            describe_statement, execute, parse, query, run)
 
 OFTEN = 14
+# The trigger notes each run of a kept statement.
 TABLES = """CREATE SCHEMA first; CREATE TABLE t (k int PRIMARY KEY, v text);
-            CREATE TYPE mood AS ENUM ('fine', 'sad');
-            CREATE VIEW kept AS TABLE pg_prepared_statements"""
+            CREATE TYPE mood AS ENUM ('fine', 'sad'); CREATE SEQUENCE ids;
+            CREATE TABLE other AS SELECT 'secret' AS v; CREATE TABLE kept (prepared timestamptz);
+            CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$BEGIN
+              INSERT INTO public.kept SELECT prepare_time FROM pg_prepared_statements
+              WHERE name = 'mp__kept'; RETURN NULL; END$$;
+            CREATE TRIGGER note AFTER INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION note()"""
 KEPT = "SELECT count(*) FROM kept"
 
 
@@ -55,12 +61,19 @@ def as_native(client, judge):
     return compare
 
 
+def repeat_until_kept(client, way):
+    """A streak lasts only a second, which on a busy machine may be too short."""
+    def is_kept():
+        repeat(client, way)
+        return client.value(KEPT) != "0"
+    wait_until(is_kept, "the statement to be kept")
+
+
 @by_way
 @pytest.mark.parametrize("begin", ["SELECT", "BEGIN"])
 def test_is_kept_and_takes_each_runs_values(client, way, begin):
     client.sql(begin)
-    repeat(client, way)
-    assert int(client.value("SELECT generic_plans + custom_plans FROM kept")) > OFTEN / 2
+    repeat_until_kept(client, way)
     assert client.sql("SELECT k, v FROM t ORDER BY k").rows == [
         (str(k), f"value {k}") for k in range(OFTEN)]
 
@@ -70,15 +83,21 @@ def test_is_kept_and_takes_each_runs_values(client, way, begin):
 def test_is_not_listed_among_the_clients(client, way, extended):
     repeat(client, way)
     assert client.sql("TABLE pg_prepared_statements", extended).rows == []
-    repeat(client, way)
-    assert client.value(KEPT) == "1"
 
 
 @by_way
-def test_is_prepared_afresh_now_and_then(client, way):
-    for _ in range(40):
+def test_is_prepared_afresh_now_and_then(database, client, way):
+    def was_prepared_twice():
         repeat(client, way)
-    assert int(client.value("SELECT generic_plans FROM kept")) < 100
+        return database.sql("SELECT count(DISTINCT prepared) > 1 FROM kept")[0][0]
+    wait_until(was_prepared_twice, "a second preparation")
+
+
+@by_way
+def test_is_not_kept_between_other_statements(client, way):
+    for k in range(OFTEN):
+        outcome(client, way(k))
+        assert client.value(KEPT) == "0"
 
 
 @pytest.mark.parametrize("usual, odd", [
@@ -107,13 +126,70 @@ def test_a_literal_means_what_it_would(as_native, database, usual, odd):
 
 
 @by_way
-@pytest.mark.parametrize("new", ["'now'::timestamp::text", "'2020-01-01'::timestamptz::text",
-                                 "'fine'::mood", "(SELECT 'sad')", "s.v::first.short",
-                                 "first.twice(s.v)", "(t.k / 1 > 0 AND s.k > 0)::text"])
-def test_what_could_come_to_mean_something_else_is_not_kept(database, client, way, new):
-    database.sql("CREATE DOMAIN first.short AS text;"
-                 "CREATE FUNCTION first.twice(text) RETURNS text LANGUAGE sql AS 'SELECT $1 || $1'")
-    repeat(client, way, new.replace("t.k", "s.k"))
+@pytest.mark.parametrize("new, change", [
+    ("'now'::timestamp", ""), ("'fine'::mood", ""), ("s.v::first.short", ""), ("mine(s.v)", ""),
+    ("nextval('ids')", ""), ("'t'::regclass", ""), ("(SELECT v FROM other)", ""),
+    ("CASE WHEN s.k >= 0 THEN 1 ELSE 1 / 0 END", ""), ("(s.k / 1 > 0 AND s.k > 0)", ""),
+    ("s.v", "ALTER TABLE t ADD w text DEFAULT mine('')"),
+    ("s.v", "ALTER DOMAIN first.short SET DEFAULT mine(''); ALTER TABLE t ADD w first.short"),
+    ("s.v", "ALTER TABLE t RENAME TO base; CREATE VIEW t AS SELECT *, mine(v) FROM base"),
+])
+def test_what_could_come_to_mean_something_else_is_not_kept(database, client, way, new, change):
+    database.sql("CREATE DOMAIN first.short AS text; CREATE FUNCTION mine(text) RETURNS text "
+                 f"IMMUTABLE LANGUAGE sql AS 'SELECT $1'; {change}")
+    repeat(client, way, new)
+    assert client.value(KEPT) == "0"
+
+
+@pytest.mark.parametrize("source", ["(SELECT 1 AS k, v FROM other) s",
+                                    "(SELECT generate_series(1, 2) AS k, 'x' AS v) s"])
+def test_a_source_that_may_grow_is_not_kept(client, source):
+    for _ in range(OFTEN):
+        client.sql(UNNAMED.replace("(VALUES ($1::int, $2)) s (k, v)", source))
+    assert client.value(KEPT) == "0"
+
+
+@by_way
+@pytest.mark.parametrize("gift, loss", [("GRANT {group} TO {user}", "REVOKE {group} FROM {user}"),
+                                        ("ALTER ROLE {user} BYPASSRLS",
+                                         "ALTER ROLE {user} NOBYPASSRLS")])
+def test_a_policy_follows_the_role(database, client, way, gift, loss):
+    names = {"user": unique_name("user"), "group": unique_name("group")}
+    database.sql(f"""CREATE ROLE {{user}}; CREATE ROLE {{group}}; GRANT ALL ON t TO PUBLIC; {gift};
+                     ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+                     CREATE POLICY members ON t TO {{group}} USING (true)""".format(**names))
+    client.sql(f"SET ROLE {names['user']}")
+    repeat(client, way)
+    database.sql(loss.format(**names))
+    assert outcome(client, way(99))[0] == "42501"
+
+
+@pytest.mark.parametrize("before, between", [
+    ([], [query("SELECT set_config('timezone', 'Japan', false)")]),
+    ([parse("SELECT set_config('timezone', 'Japan', false)", "set"), SYNC],
+     [bind(statement="set"), execute(), SYNC]),
+    ([query("BEGIN; SELECT set_config('timezone', 'Japan', true)")], [query("COMMIT")]),
+    (run("SELECT set_config('timezone', 'Japan', true)"), [SYNC]),
+], ids=["by a query", "by a prepared statement", "until COMMIT", "until Sync"])
+def test_a_literal_follows_the_settings(as_native, database, before, between):
+    merge = upsert("$1::int, $2", "extract(epoch FROM '2020-01-01'::timestamptz)::int8")
+
+    def talk(client, _):
+        is_batch = between == [SYNC]
+        client.exchange(before, "Z" * (bool(before) and not is_batch))
+        for k in range(OFTEN):
+            client.exchange([*run(merge, k, "x"), FLUSH if is_batch else SYNC],
+                            "C" if is_batch else "Z")
+        client.exchange(between, "Z")
+        client.exchange([query("BEGIN"), *run(merge, 99, "x"), SYNC], "ZZ")
+        return client.sql("TABLE t ORDER BY k")
+    as_native(talk, database)
+
+
+def test_returning_follows_the_columns_in_a_block(database, client):
+    merge = f"{UNNAMED} RETURNING t.*"
+    for k in range(OFTEN):
+        client.exchange([query("BEGIN"), *run(merge, k, "x"), SYNC, query("COMMIT")], "ZZZ")
     assert client.value(KEPT) == "0"
 
 
@@ -146,13 +222,15 @@ def test_another_connection_changes_what_it_means(as_native, database, way, chan
 @by_way
 @pytest.mark.parametrize("begin, loss", [
     ("SELECT", "DISCARD ALL"), ("BEGIN", "DEALLOCATE ALL"), ("BEGIN", "SELECT; DEALLOCATE ALL"),
-    ("SELECT", "SELECT forget()")])
+    ("BEGIN", "SELECT forget()")])
 def test_the_client_deallocates_everything(database, client, way, begin, loss):
     database.sql("CREATE FUNCTION forget() RETURNS void LANGUAGE plpgsql "
                  "AS $$BEGIN DEALLOCATE ALL; END$$")
     client.sql(begin)
     repeat(client, way)
-    client.sql(loss)
+    client.send(query(loss), *way(1))
+    client.result()
+    assert client.result().tags == ["MERGE 1"]
     repeat(client, way)
 
 
@@ -194,12 +272,11 @@ def test_a_failure_in_a_pipeline_skips_its_preparation(as_native, database, fail
 
 
 @by_way
-def test_more_statements_than_are_kept(client, way):
+def test_one_streak_after_another(client, way):
     for _ in range(2):
         for number in range(12):
             repeat(client, way, f"s.v || {number}")
             assert client.value("SELECT v FROM t WHERE k = 1") == f"value 1{number}"
-    assert client.value(KEPT) == "8"
 
 
 @by_way
