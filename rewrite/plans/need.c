@@ -8,6 +8,9 @@ enum {
   MOST_TOKENS = 1000,
   LONGEST_TEST = 4000
 };
+/* In all. Each column repeats the tests before it, so wide sources and long tests would multiply.
+ */
+enum { MOST_REPEATED_TOKENS = 400000 };
 
 /* Here a test is empty if no row needs the column, and `always` if all may. */
 typedef struct {
@@ -96,6 +99,10 @@ static bool is_steady(const planner_t *planner, const expression_t *piece) {
 static code_t repeat(const chain_t *chain, const node_t *node) {
   const asker_t *asker = chain->asker;
   const need_t *need = &asker->need;
+  size_t *repeated = &need->judging->projection->repeated_tokens;
+  *repeated += node->range.to - node->range.from;
+  if (*repeated > MOST_REPEATED_TOKENS)
+    return nullptr;
   const expression_t *piece =
       bind_expression(&need->planner->merge->scope, (phrase_t){node->range, node}, PLACE_VALUE);
   bool is_beside_target = need->judging->sees_target && (need->sees_target || need->is_for_verdict);

@@ -48,6 +48,7 @@ typedef struct {
   column_set_t old, new;                    /* of the target's row, as RETURNING names them */
   renames_t renames, renames_beside_target; /* private */
   bool is_shadowed[RELATION_UNKNOWN];       /* by relation: some reference to its bare name is */
+  size_t repeated_tokens;                   /* private to need.c */
 } projection_t;
 
 projection_t *projection_make(const planner_t *planner, projection_kind_t kind);

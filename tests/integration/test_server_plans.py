@@ -121,3 +121,16 @@ def test_a_long_on_is_not_copied_for_each_clause(database, proxy, target):
         assert sum(len(step) for step, in sent) < 4 * len(statement)
         assert client.execute(statement).rowcount == 99
     assert database.sql("SELECT count(*) FROM t WHERE v = -k / 20") == [(99,)]
+
+
+def test_long_conditions_are_not_repeated_for_each_column_of_a_wide_source(database, proxy):
+    database.sql(TABLES)
+    columns = ", ".join(f"v + {n} AS c{n}" for n in range(1500))
+    deletes = " ".join(
+        f"WHEN MATCHED AND {' AND '.join(f's.c{n} IN (-{clause}, 0)' for n in range(60))} "
+        "THEN DELETE" for clause in range(15))
+    widest = ", ".join(f"s.c{n}" for n in range(1500))
+    statement = (f"MERGE INTO of_t x USING (SELECT k, {columns} FROM batches) s ON x.k = s.k "
+                 f"{deletes} WHEN MATCHED THEN UPDATE SET v = greatest({widest})")
+    sent = proxy.sql(f"/* mergeproxy: explain */ {statement}")[0][0]
+    assert len(sent) < 30 * len(statement)

@@ -222,13 +222,13 @@ static code_t is_passed_by(const shape_t *shape, code_t values, const projected_
 }
 
 code_t late_source(shape_t *shape, code_t more, bool is_fenced) {
-  enum { MOST_CLAUSES = 16 };
+  enum { MOST_CLAUSES = 16, MOST_BYTES_OF_COPIES = 1024 * 1024 };
   const writer_t *w = shape->w;
   const column_set_t *source = &shape->judging.projection->source;
   if (!shape->source_may_fail || source->takes_all || shape->merge->clauses.count > MOST_CLAUSES)
     return rows_of_source(shape, more, is_fenced);
-  shape->is_judged_ahead = judges_ahead(shape);
-  code_t values = shape->is_judged_ahead ? deciding_values(shape) : nullptr;
+  code_t values = judges_ahead(shape) ? deciding_values(shape) : nullptr;
+  shape->is_judged_ahead = values && sql_size(values) * source->items.count <= MOST_BYTES_OF_COPIES;
   codes_t items = {};
   codes_t lacks = {};
   code_t is_matched = only_matches(shape);
