@@ -216,7 +216,7 @@ class Subject:
             has_failed = next(executions).sqlstate
             if merge.begin:
                 run(self.client, "ROLLBACK")
-            elif not has_failed:
+            elif not has_failed and merge.alters != "undo":
                 self.restore_target()
 
     def _lead_up(self, merge, executions, fails_first):
