@@ -15,10 +15,14 @@ static const sql_error_t errors[RAISED_COUNT] = {
          "Nothing was changed. That needs a table, with the SELECT and UPDATE rights on all of it.",
          NO_OFFSET},
     [RAISED_VIEW_VARIES] = {"40001", "the view did not give the same rows when MERGE read it again",
-                            "Nothing was changed. A row was changed concurrently or skipped by a "
-                            "trigger, or a volatile function in the view gave another result. "
+                            "Nothing was changed. A row was changed concurrently, or a volatile "
+                            "function in the view gave another result. "
                             "If the function does not vary, mark it STABLE.",
                             NO_OFFSET},
+    [RAISED_VIEW_PASSED_OVER] =
+        {FEATURE_NOT_SUPPORTED,
+         "MERGE cannot tell a row that a trigger skipped from one that a volatile view left out",
+         "Nothing was changed. If the view's function does not vary, mark it STABLE.", NO_OFFSET},
     [RAISED_SOURCE_VARIES] =
         {FEATURE_NOT_SUPPORTED,
          "MERGE cannot read its volatile source again: convert it with --backend",

@@ -112,7 +112,11 @@ static code_t check_counts(const shape_t *shape) {
   hidden = hidden ? sql_raise_if(w, SQL_ALL(w, falls_short, hidden), RAISED_ROW_SECURITY) : nullptr;
   if (shape->has_volatile_target)
     return sql(w, "(%C) IS TRUE",
-               SQL_ALL(w, hidden, sql_raise_if(w, has_view_varied(shape), RAISED_VIEW_VARIES)));
+               SQL_ALL(w, hidden,
+                       sql_raise_if(w, has_view_varied(shape),
+                                    rows_are_real(shape) && !table_has(shape->target, MAY_SKIP_ROWS)
+                                        ? RAISED_VIEW_VARIES
+                                        : RAISED_VIEW_PASSED_OVER)));
   return sql(
       w, "(%C) IS TRUE",
       SQL_ALL(w, sql_raise_if(w, sql(w, "@deleted + @updated > " PLANNED), RAISED_ROWS_ALIKE),

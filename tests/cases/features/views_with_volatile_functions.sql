@@ -12,3 +12,10 @@ RETURNING merge_action(), id, old.v, new.v;
 MERGE INTO t USING (SELECT 2 AS id) s ON k = id WHEN MATCHED THEN UPDATE SET v = v * 2 WHEN NOT MATCHED THEN INSERT VALUES (1, id, 0);
 MERGE INTO t USING (VALUES (2), (2)) s (id) ON k = id WHEN MATCHED THEN UPDATE SET v = 0;
 SELECT * FROM base;
+-- A trigger may skip a row only once the function is known not to vary.
+CREATE VIEW plain AS SELECT k, v FROM base WHERE tenant = tenant();
+CREATE TRIGGER quiet BEFORE UPDATE ON base FOR EACH ROW EXECUTE PROCEDURE suppress_redundant_updates_trigger();
+-- refused on 9.5, 14, 16, 16-always: the row may have been left out by the function
+MERGE INTO plain t USING s ON t.k = s.id WHEN MATCHED THEN UPDATE SET v = v;
+ALTER FUNCTION tenant() STABLE;
+MERGE INTO plain t USING s ON t.k = s.id WHEN MATCHED THEN UPDATE SET v = v;
