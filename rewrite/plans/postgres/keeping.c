@@ -145,9 +145,11 @@ void keeping_prepare(const planner_t *planner) {
   /* The server does not notice a new table or function that hides another. */
   span_t target = merge->target.sql_name;
   code_t has_overload = is_users_own(w, "pg_proc", "proname", survey.functions);
-  sql_add(w, &planner->catalog->changes,
-          SQL_ANY(w, sql(w, "~to_regclass(%L) <> %C", target, table_oid(w, planner->target)),
-                  has_overload));
+  sql_add(
+      w, &planner->catalog->changes,
+      SQL_ANY(w,
+              sql(w, "~to_regclass(%L) IS DISTINCT FROM %C", target, table_oid(w, planner->target)),
+              has_overload));
   code_t is_unfit = SQL_ANY(w, has_overload, is_users_own(w, "pg_type", "typname", survey.types),
                             is_users_own(w, "pg_enum", "enumlabel", survey.strings),
                             hides_users_function(planner));
