@@ -50,7 +50,10 @@ static bool make_room(buf_t *buf, size_t count, bool may_be_refused) {
 }
 
 /* Returns room for `count` more bytes, or NULL. */
-static char *reserve(buf_t *buf, size_t count) {
+static inline char *reserve(buf_t *buf, size_t count) {
+  const buf_extent_t *extent = extent_of(buf);
+  if (extent && !buf->failed && extent->capacity - extent->end >= count)
+    return buf->memory + extent->end;
   buf->failed = buf->failed || !make_room(buf, count, false);
   return buf->failed ? nullptr : buf->memory + buf_extent(buf).end;
 }
@@ -68,7 +71,11 @@ void buf_append(buf_t *buf, span_t bytes) {
 }
 
 void buf_append_byte(buf_t *buf, char byte) {
-  buf_append(buf, (span_t){&byte, 1});
+  char *room = reserve(buf, 1);
+  if (!room)
+    return;
+  *room = byte;
+  extent_of(buf)->end++;
 }
 
 void buf_printf(buf_t *buf, const char *format, ...) {

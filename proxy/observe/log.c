@@ -22,20 +22,34 @@ static bool is_enabled(log_level_t level) {
   return (int)level >= atomic_load_explicit(&current_level, memory_order_relaxed);
 }
 
+/* A group of MERGEs writes a thousand lines in one millisecond or two, and formatting is slow. */
+static span_t time_now(void) {
+  static thread_local struct {
+    int64_t milliseconds;
+    char text[48];
+  } latest;
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  int64_t milliseconds = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+  if (milliseconds != latest.milliseconds) {
+    struct tm utc;
+    size_t len =
+        strftime(latest.text, sizeof latest.text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &utc));
+    (void)snprintf(latest.text + len, sizeof latest.text - len, ".%03ldZ", now.tv_nsec / 1000000);
+    latest.milliseconds = milliseconds;
+  }
+  return span_of(latest.text);
+}
+
 static fields_t begin(buf_t *text, log_level_t level, span_t message,
                       const client_names_t *client) {
   static const char *const level_names[] = {"debug", "info", "warning", "error"};
   fields_t line = {text, .is_json = atomic_load(&current_format) == LOG_FORMAT_JSON};
-  struct timespec now;
-  struct tm utc;
-  char seconds[32];
-  clock_gettime(CLOCK_REALTIME, &now);
-  strftime(seconds, sizeof(seconds), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &utc));
-
-  buf_printf(text,
-             line.is_json ? "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\",\"message\":"
-                          : "%s.%03ldZ %s ",
-             seconds, now.tv_nsec / 1000000, level_names[level]);
+  buf_append(text, line.is_json ? SPAN("{\"time\":\"") : SPAN(""));
+  buf_append(text, time_now());
+  buf_append(text, line.is_json ? SPAN("\",\"level\":\"") : SPAN(" "));
+  buf_append(text, span_of(level_names[level]));
+  buf_append(text, line.is_json ? SPAN("\",\"message\":") : SPAN(" "));
   fields_put_text(&line, message, line.is_json ? ESCAPE_JSON : ESCAPE_BARE);
   if (client)
     fields_add_client(&line, client);
