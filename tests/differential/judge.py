@@ -10,7 +10,6 @@ DIFFERENT = "different"
 # Names that the server makes up for the world's tables and constraints start so.
 MADE_UP = ("tgt", "src", "late", "former")
 FRAGILE = re.compile(r"(?<=\*, )12 / (.+) AS ratio")
-LOST_TABLE = re.compile(r"relation not found \(OID|relation with OID \d+ does not exist +\(seg")
 VOLATILE = re.compile(r"\b(drawn|mod|random)\(")
 TEXT_OID, VARCHAR_OID = 25, 1043
 FOLDED_SINCE = {" IN (": 110000, " ANY (": 110000, " IS NULL": 170000, " NOT NULL": 170000}
@@ -218,9 +217,6 @@ def excuse(judge, subject, merge, sql, expected, got):
         # One about the transaction would be the proxy's doing.
         if planner_fault := re.search(r"\((?!cdbtm)\w+\.c(pp)?:\d+\)", got.replies[-1].told):
             return f"not judged: Greenplum had an internal error {planner_fault[0]}"
-    if expected.sqlstate and LOST_TABLE.search(got.replies[-1].message):
-        if merge.world.greenplum and failed_cleanly(judge, merge, got):
-            return "not judged: one segment failed, and Greenplum reported another's lost table"
     if has_two_faults(merge, expected, got) and failed_cleanly(judge, merge, got):
         return "agreed: the statement has two faults, and the other was found first"
     skips_rows = merge.alters == "make" and merge.world.alteration.skips_rows

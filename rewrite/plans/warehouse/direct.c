@@ -1,4 +1,5 @@
-/* The MERGEs that are a plain DELETE, a plain INSERT, or the one and then the other. */
+/* The MERGEs that need no stage: a plain DELETE or UPDATE, a plain INSERT, or one and then the
+ * other. */
 #include "rewrite/plans/warehouse/shape.h"
 #include "rewrite/plans/with.h"
 
@@ -41,6 +42,134 @@ bool direct_can_delete(const warehouse_t *wh) {
   return merge_count(merge, ALL_WRITES) == 1 && wh->source && wh->source->kind == TABLE_PLAIN &&
          !can_fail(clause->condition) && filter_can_drop_alias(wh, merge->on) &&
          !span_equal(merge_relation(merge, 0)->name, wh->table->name);
+}
+
+static bool is_plain_reference(const warehouse_t *wh, match_t scope, const reference_t *reference) {
+  const column_t *column = filter_column_of(wh, scope, reference);
+  if (reference->names_schema || (column && column->is_generated))
+    return false;
+  return column || planner_source_is_one_row(wh->planner)
+             ? !column_is_system(reference->column)
+             : columns_find(wh->source_columns, reference->column) != nullptr;
+}
+
+/* Whether the part depends on nothing but columns that both statements see alike. */
+static bool is_plain_part(const warehouse_t *wh, const part_t *part) {
+  VECTOR_EACH (reference, part->expression->references)
+    if (!is_plain_reference(wh, part->scope, reference))
+      return false;
+  return planner_is_repeatable(wh->planner, part->expression) &&
+         filter_can_drop_alias(wh, part->expression);
+}
+
+/* The source's column that ON equates with this one by the equality that also groups it, or NULL.
+ */
+static const column_t *source_key(const warehouse_t *wh, const column_t *column) {
+  const reference_t *joined = expression_lone_reference(usage_of(wh, column)->joined);
+  const column_t *other = joined && joined->relation != RELATION_TARGET
+                              ? columns_find(wh->source_columns, joined->column)
+                              : nullptr;
+  return other && are_of_one_strict_type(column, other) ? other : nullptr;
+}
+
+static codes_t source_keys(const warehouse_t *wh) {
+  codes_t keys = {};
+  VECTOR_EACH (column, wh->columns->list)
+    if (source_key(wh, column))
+      sql_add(wh->w, &keys, sql(wh->w, "%I", source_key(wh, column)->name));
+  return keys;
+}
+
+/* Only PostgreSQL can check the copy without reading the target a third time. */
+bool direct_may_copy_source(const warehouse_t *wh) {
+  const planner_t *planner = wh->planner;
+  return wh->can->writable_with && !planner->catalog->is_for_routine && !planner->skips_unchanged &&
+         !stage_may_be_kept(wh) && wh->merge->source.is_one_table &&
+         merge_count(wh->merge, ALL_UPDATES) == 1 && merge_count(wh->merge, ALL_CHANGES) == 1;
+}
+
+/* Both statements must see the same source. Others may write to a table, so it is copied. */
+static bool can_read_source_again(const warehouse_t *wh) {
+  return planner_source_is_one_row(wh->planner) ||
+         (direct_may_copy_source(wh) && wh->source && wh->source->kind == TABLE_PLAIN &&
+          wh->merge->source.expression->text.tree->column_aliases.count == 0 &&
+          source_keys(wh).count > 0);
+}
+
+/* The INSERT joins again, so the UPDATE must change nothing that it goes by. Only a full catalog
+ * shows that a function or a mask does not stand in the way. */
+static bool can_update(const warehouse_t *wh) {
+  const merge_t *merge = wh->merge;
+  const planner_t *planner = wh->planner;
+  const clause_t *clause = only_clause(wh, MATCHED);
+  if (!clause || clause->action != ACTION_UPDATE || merge_count(merge, ALL_CHANGES) > 1 ||
+      can_fail(clause->condition) || merge->copies_rows || merge->with_count > 0 ||
+      !wh->can->full_catalog || planner->skips_unchanged || planner->request->is_executed ||
+      !can_read_source_again(wh) || wh->table->kind != TABLE_PLAIN || wh->has_triggers ||
+      table_has(wh->table, HAS_TRIGGERS_BEYOND_OWN_KEYS) || !table_has(wh->table, MAY_SELECT))
+    return false;
+  VECTOR_EACH (part, merge->parts)
+    if (!is_plain_part(wh, part))
+      return false;
+  VECTOR_EACH (assignment, clause->assignments) {
+    const usage_t *usage = usage_of(wh, columns_find(wh->columns, assignment->column));
+    if (assignment->kind != VALUE_EXPRESSION || assignment->path ||
+        expression_is_row(assignment->value) || usage->is_in_on || usage->spreads_rows ||
+        usage->picks_partition)
+      return false;
+  }
+  VECTOR_EACH (column, wh->columns->list)
+    if (usage_of(wh, column)->default_reads)
+      return false;
+  return true;
+}
+
+static code_t source_item(const warehouse_t *wh) {
+  return wh->copies_source ? sql(wh->w, "@source AS %u") : source_as_written(wh->planner);
+}
+
+static void add_source_copy(const warehouse_t *wh) {
+  const writer_t *w = wh->w;
+  bool *is_read = POOL_NEW(w->pool, bool, wh->source_columns->list.count);
+  VECTOR_EACH (part, wh->merge->parts)
+    VECTOR_EACH (reference, part->expression->references) {
+      const column_t *column = columns_find(wh->source_columns, reference->column);
+      if (column && reference->relation != RELATION_TARGET)
+        is_read[column->index] = true;
+    }
+  codes_t items = {};
+  VECTOR_EACH (column, wh->source_columns->list)
+    sql_add(w, &items, is_read[column->index] ? sql(w, "%I", column->name) : nullptr);
+  stage_add_source_copy(
+      wh, SELECT(w, .items = sql_list(w, items), .from = source_as_written(wh->planner)));
+}
+
+static void add_update(const warehouse_t *wh) {
+  const planner_t *planner = wh->planner;
+  const writer_t *w = wh->w;
+  const clause_t *clause = only_clause(wh, MATCHED);
+  /* In a CASE, the condition cannot make a copy without statistics look like one row. */
+  code_t condition = !clause->condition
+                         ? nullptr
+                         : sql(w, wh->copies_source ? "CASE WHEN %C THEN true END" : "(%C)",
+                               as_written(planner, clause->condition));
+  code_t acts = SQL_ALL(w, join_condition(wh, false), condition, segments_avoid_orca(wh));
+  if (wh->copies_source) {
+    add_source_copy(wh);
+    guard_add_for_copy(wh, source_keys(wh), acts);
+  }
+  codes_t set = {};
+  VECTOR_EACH (assignment, clause->assignments)
+    sql_add(
+        w, &set,
+        sql(w, "%I = %C", assignment->column, assigned_value(planner, &(judging_t){}, assignment)));
+  planner_add_step(planner,
+                   UPDATE(w, .table = sql(w, "%T"), .set = sql_list(w, set),
+                          .from = source_item(wh), .where = acts),
+                   (step_t){.reply = REPLY_COUNT_TAG,
+                            .verb = VERB_UPDATE,
+                            .takes_parameters = true,
+                            .summary = "Update the rows that match."});
 }
 
 void direct_add_delete(const warehouse_t *wh) {
@@ -104,13 +233,13 @@ static void look_for_masks(const warehouse_t *wh, code_t is_inserted) {
   }
 }
 
-bool direct_can_insert(const warehouse_t *wh) {
+bool direct_can_write(const warehouse_t *wh) {
   const merge_t *merge = wh->merge;
   if (wh->log || merge->returning.count > 0 || !can_look_for_masks(wh) ||
-      (!wh->deletes_in_place && merge_count(merge, ALL_CHANGES) > 0))
+      (!wh->deletes_in_place && merge_count(merge, ALL_CHANGES) > 0 && !can_update(wh)))
     return false;
   if (merge_count(merge, ALL_INSERTS) == 0)
-    return wh->deletes_in_place;
+    return merge_count(merge, ALL_CHANGES) > 0;
   const clause_t *clause = only_clause(wh, NOT_MATCHED);
   if (!clause || (wh->deletes_in_place && !is_blind_to_delete(wh)))
     return false;
@@ -129,7 +258,7 @@ bool direct_can_insert(const warehouse_t *wh) {
          (wh->can->cheap_fences || !planner_source_is_volatile(wh->planner));
 }
 
-void direct_add_insert(const warehouse_t *wh) {
+static void add_insert(const warehouse_t *wh) {
   const planner_t *planner = wh->planner;
   const writer_t *w = wh->w;
   const clause_t *clause = only_clause(wh, NOT_MATCHED);
@@ -159,7 +288,7 @@ void direct_add_insert(const warehouse_t *wh) {
           ? nullptr
           : sql(w, "NOT %C", sql_exists(w, sql(w, "%T"), join_condition(wh, false))));
   code_t rows = SELECT(w, .with = with_for_step(planner), .items = sql_list(w, values),
-                       .from = source_as_written(planner), .where = where);
+                       .from = source_item(wh), .where = where);
   planner_add_step(planner,
                    INSERT(w, .table = planner_target_table(planner), .columns = sql_list(w, places),
                           .overriding = sql_splice(w, clause->overriding, (edits_t){}),
@@ -170,4 +299,15 @@ void direct_add_insert(const warehouse_t *wh) {
                             .stands_alone = is_external(wh),
                             .summary = "Insert the rows that the target lacks."});
   look_for_masks(wh, where);
+}
+
+void direct_add_steps(warehouse_t *wh) {
+  direct_add_delete(wh);
+  if (!wh->deletes_in_place && merge_count(wh->merge, ALL_UPDATES) > 0) {
+    wh->copies_source = !planner_source_is_one_row(wh->planner);
+    add_update(wh);
+  }
+  add_insert(wh);
+  if (wh->copies_source)
+    stage_add_cleanup(wh);
 }

@@ -178,8 +178,7 @@ static bool is_joined_to_its_like(const warehouse_t *wh, const column_t *column)
       stages_rows_of(wh, NOT_MATCHED_BY_SOURCE))
     return false;
   const column_t *other = columns_find(wh->source_columns, joined->column);
-  return other && span_equal(other->type, column->type) && other->sameness == SAME_IF_EQUAL &&
-         column->sameness == SAME_IF_EQUAL;
+  return other && are_of_one_strict_type(column, other);
 }
 
 static code_t old_value(const warehouse_t *wh, const identity_t *identity) {

@@ -32,12 +32,12 @@ static bool is_shown_as_key(const warehouse_t *wh, const column_t *column) {
          (wh->finding == FOUND_BY_KEY || (joined && joined->references.count > 0));
 }
 
-/* For the error's DETAIL: the columns that ON equates, from the stage. Empty if it holds none. */
-static code_t key_as_text(const warehouse_t *wh) {
+/* For the error's DETAIL: those of the columns that ON equates. Empty if there is none. */
+static code_t key_as_text(const warehouse_t *wh, identities_t columns) {
   const writer_t *w = wh->w;
   codes_t names = {};
   codes_t values = {};
-  VECTOR_EACH (identity, wh->identity) {
+  VECTOR_EACH (identity, columns) {
     const column_t *column = columns_find(wh->columns, identity->column->name);
     if (!column || !is_shown_as_key(wh, column))
       continue;
@@ -68,8 +68,14 @@ static bool compares_verdicts(const warehouse_t *wh) {
          !wh->merge->ranks_matches;
 }
 
-/* A test that passes if some identity is staged twice; or empty. In a stage as large as a snapshot,
- * PostgreSQL counts the values of one column in less than half the time that grouping takes. */
+/* PostgreSQL counts the values of one column in less than half the time that grouping takes. */
+static code_t has_repeats(const writer_t *w, code_t column, code_t table, code_t where) {
+  return sql(w, "%Q",
+             SELECT(w, .items = sql(w, "~count(*) > ~count(DISTINCT %C)", column), .from = table,
+                    .where = where));
+}
+
+/* A test that passes if some identity is staged twice; or empty. */
 static code_t may_have_repeats(const warehouse_t *wh) {
   const writer_t *w = wh->w;
   if (!wh->can->writable_with || !wh->finds_unchanged || identity_grouping(wh, false).count != 1)
@@ -79,9 +85,7 @@ static code_t may_have_repeats(const warehouse_t *wh) {
     key++;
   if (!key->column->blank)
     return nullptr;
-  return sql(w, "%Q",
-             SELECT(w, .items = sql(w, "~count(*) > ~count(DISTINCT %C)", key->name),
-                    .from = first_stage(wh)->name, .where = is_among(wh, target_verdicts(wh))));
+  return has_repeats(w, key->name, first_stage(wh)->name, is_among(wh, target_verdicts(wh)));
 }
 
 /* One row about the identities that are staged more than once: @surplus is how many rows the stage
@@ -89,7 +93,7 @@ static code_t may_have_repeats(const warehouse_t *wh) {
  * hit twice. By values it may be several rows that are alike, which then share their source row. */
 static code_t find_repeats(const warehouse_t *wh) {
   const writer_t *w = wh->w;
-  code_t key = key_as_text(wh);
+  code_t key = key_as_text(wh, wh->identity);
   key = key ? key : sql(w, "CAST('' AS %s)", sql_text_type(w));
   if (wh->checking == CHECK_SOURCE_ROWS)
     key = sql_only_if(w, sql(w, "~min(@source_row) <> ~max(@source_row)"), key);
@@ -216,7 +220,7 @@ void guard_add_first(const warehouse_t *wh, bool counts_all) {
   code_t from = with_rows_found(wh, SQL_LIST(w, sums ? sql(w, "%Q AS @totals", totals) : nullptr,
                                              one ? find_repeats(wh) : nullptr));
   planner_add_step(
-      wh->planner, SELECT(w, .items = items, .from = from),
+      wh->planner, SELECT(w, .items = items, .from = from, .where = segments_avoid_orca(wh)),
       (step_t){.reply = !counts         ? REPLY_QUIET
                         : wh->returning ? REPLY_HIDDEN
                                         : REPLY_COUNT_ROW,
@@ -242,6 +246,37 @@ void guard_add_again(const warehouse_t *wh, clause_set_t clauses) {
                             .summary =
                                 "Divide by zero if the writes so far have changed which rows "
                                 "the next one finds."});
+}
+
+/* The server tests for equal keys first, and without them never reads the target. */
+void guard_add_for_copy(const warehouse_t *wh, codes_t keys, code_t acts) {
+  const writer_t *w = wh->w;
+  code_t copy = sql(w, "@source");
+  code_t may_repeat =
+      keys.count == 1
+          ? has_repeats(w, keys.items[0], copy, nullptr)
+          : sql(w, "EXISTS %Q",
+                SELECT(w, .items = sql(w, "1"), .from = copy, .group_by = sql_list(w, keys),
+                       .having = sql(w, "~count(*) > 1")));
+  identities_t shown = {};
+  codes_t row = {};
+  sql_add(w, &row, sql(w, "%t.tableoid, %t.ctid"));
+  VECTOR_EACH (column, wh->columns->list)
+    if (is_shown_as_key(wh, column)) {
+      sql_add(w, &row, sql(w, "%t.%I", column->name));
+      VECTOR_PUSH(w->pool, shown, (identity_t){column, .name = row.items[row.count - 1]});
+    }
+  planner_add_step(
+      wh->planner,
+      SELECT(w,
+             .items = sql(w, "CAST('" RAISED_MARK "%s'\n  || %C AS integer)",
+                          raised_error(RAISED_HIT_TWICE)->message, key_as_text(wh, shown)),
+             .from = sql(w, "%T, @source AS %u"), .where = SQL_ALL(w, may_repeat, acts),
+             .group_by = sql_list(w, row), .having = sql(w, "~count(*) > 1")),
+      (step_t){.reply = REPLY_QUIET,
+               .name = "check",
+               .takes_parameters = true,
+               .summary = "Fail if a row is hit twice."});
 }
 
 key_names_t guard_maskable_keys(const warehouse_t *wh) {

@@ -377,15 +377,3 @@ code_t outcomes_value(const warehouse_t *wh, outcomes_t outcomes, const column_t
   return sql(w, needs_else ? "CASE @verdict %C ELSE %C END" : "CASE @verdict %C END",
              sql_joined(w, "", choices), otherwise);
 }
-
-code_t outcome_has_key(const warehouse_t *wh, const outcome_t *outcome, cells_t key) {
-  codes_t terms = {};
-  VECTOR_EACH (name, key) {
-    const column_t *column = columns_find(wh->columns, *name);
-    const slot_t *slot = column ? outcome->slots[column->index] : nullptr;
-    if (!slot)
-      return nullptr;
-    sql_add(wh->w, &terms, sql(wh->w, "%t.%I = %C.%C", *name, outcome->stage->name, slot->name));
-  }
-  return sql_all(wh->w, terms);
-}

@@ -32,6 +32,7 @@ static bool can_wrap_target(const warehouse_t *wh) {
 
 static term_place_t place_of(const warehouse_t *wh, const expression_t *term) {
   bool is_correlated = false;
+  bool may_be_correlated = false; /* by a bare name, unless that is the subquery's own */
   bool has_source = false;
   bool has_target = false;
   if (wh->can->deep_correlation || !(keeps_source(wh) || keeps_target(wh)))
@@ -39,10 +40,14 @@ static term_place_t place_of(const warehouse_t *wh, const expression_t *term) {
   VECTOR_EACH (reference, term->references) {
     bool is_bare = reference->kind == REFERENCE_BARE;
     is_correlated |= reference->is_in_subquery && !is_bare;
-    has_source |= is_bare ? source_count_columns(wh->planner->source, reference->column) > 0
-                          : relation_is_source(reference->relation);
-    has_target |= filter_column_of(wh, MATCHED, reference) != nullptr;
+    bool is_source = is_bare ? source_count_columns(wh->planner->source, reference->column) > 0
+                             : relation_is_source(reference->relation);
+    bool is_target = filter_column_of(wh, MATCHED, reference) != nullptr;
+    may_be_correlated |= reference->is_in_subquery && (is_source || is_target);
+    has_source |= is_source;
+    has_target |= is_target;
   }
+  is_correlated |= may_be_correlated && (!has_target || (!has_source && can_wrap_target(wh)));
   if (is_correlated && has_target && (has_source || !can_wrap_target(wh)))
     planner_refuse(wh->planner, "Move the subquery into the source, or into the WHEN conditions.",
                    "Redshift cannot run this correlated subquery in the ON of MERGE");

@@ -54,3 +54,15 @@ code_t column_like(const warehouse_t *wh, const column_t *column, bool is_readab
     return sql(w, "%C AS %C", value, name);
   return sql(w, "CAST(%C AS %S) AS %C", value, column->type, name);
 }
+
+code_t outcome_has_key(const warehouse_t *wh, const outcome_t *outcome, cells_t key) {
+  codes_t terms = {};
+  VECTOR_EACH (name, key) {
+    const column_t *column = columns_find(wh->columns, *name);
+    const slot_t *slot = column ? outcome->slots[column->index] : nullptr;
+    if (!slot)
+      return nullptr;
+    sql_add(wh->w, &terms, sql(wh->w, "%t.%I = %C.%C", *name, outcome->stage->name, slot->name));
+  }
+  return sql_all(wh->w, terms);
+}

@@ -42,6 +42,8 @@ typedef struct {
   bool only_shows_change;
 } identity_t;
 
+typedef VECTOR(identity_t) identities_t;
+
 typedef enum {
   FOUND_BY_VALUES, /* those that decided its fate, which all rows with these values share */
   FOUND_BY_KEY,
@@ -114,10 +116,11 @@ typedef struct {
   finding_t finding;
   checking_t checking;
   projection_t *projection;
-  VECTOR(identity_t) identity;
+  identities_t identity;
   VECTOR(stage_t *) stages; /* the first holds the verdicts; only a very wide MERGE has more */
   outcomes_t outcomes;
   returning_t *returning;
+  bool has_savepoint; /* between the making of the stages and their use */
   bool copies_source; /* into a temp table, since it is read more than once */
 } warehouse_t;
 
@@ -143,6 +146,12 @@ static inline bool can_create_with_parameters(const warehouse_t *wh) {
   return wh->can->parameters_in_ctas && !wh->planner->request->is_executed;
 }
 
+/* Whether equal values of the two columns are the very same. */
+static inline bool are_of_one_strict_type(const column_t *one, const column_t *other) {
+  return span_equal(one->type, other->type) && one->sameness == SAME_IF_EQUAL &&
+         other->sameness == SAME_IF_EQUAL;
+}
+
 /* shape.c */
 /* Whether rows of this kind are acted on through the stage. */
 bool stages_rows_of(const warehouse_t *wh, match_t match);
@@ -157,6 +166,8 @@ code_t written_table(const warehouse_t *wh);
 code_t written_column(const warehouse_t *wh, span_t name);
 /* An item of the stage's definition, which has the column's type. */
 code_t column_like(const warehouse_t *wh, const column_t *column, bool is_readable, code_t name);
+/* The test that a row of the target has the key that the outcome gives; empty if it gives none. */
+code_t outcome_has_key(const warehouse_t *wh, const outcome_t *outcome, cells_t key);
 
 /* segments.c: Greenplum's facts. The first reads what need not wait for the lock. */
 void segments_read_catalogs(const warehouse_t *wh);
@@ -215,8 +226,6 @@ code_t outcomes_test(const warehouse_t *wh, outcomes_t outcomes);
 /* The slot of whichever outcome a row of the stage is for, or `otherwise`, which may be empty. */
 code_t outcomes_value(const warehouse_t *wh, outcomes_t outcomes, const column_t *column,
                       code_t otherwise);
-/* The test that a row of the target has the key that the outcome gives; empty if it gives none. */
-code_t outcome_has_key(const warehouse_t *wh, const outcome_t *outcome, cells_t key);
 
 /* pairs.c */
 /* One way in which rows of the source and the target come together. */
@@ -246,6 +255,8 @@ bool fill_places_new_rows(const warehouse_t *wh, const outcome_t *outcome, const
 code_t fill_query(const warehouse_t *wh, const stage_t *stage);
 
 /* stage.c */
+bool stage_may_be_kept(const warehouse_t *wh);
+void stage_add_source_copy(const warehouse_t *wh, code_t query);
 void stage_read_kept(warehouse_t *wh);
 void stage_add_steps(warehouse_t *wh);
 void stage_add_cleanup(const warehouse_t *wh);
@@ -256,6 +267,8 @@ void stage_add_cleanup(const warehouse_t *wh);
 void guard_add_first(const warehouse_t *wh, bool counts_all);
 /* Adds one that fails if an earlier write has changed which rows these clauses' identities find. */
 void guard_add_again(const warehouse_t *wh, clause_set_t clauses);
+/* Adds one that fails if two rows of the source's copy act on one row, which takes equal keys. */
+void guard_add_for_copy(const warehouse_t *wh, codes_t keys, code_t acts);
 /* Those keys of an upsert in whose place the user may be reading a mask. */
 key_names_t guard_maskable_keys(const warehouse_t *wh);
 /* Adds a step that fails if a row that these have inserted cannot be found by each such key. */
@@ -268,9 +281,12 @@ void apply_add_steps(const warehouse_t *wh);
 
 /* direct.c: statements that need no stage. */
 bool direct_can_delete(const warehouse_t *wh);
-bool direct_can_insert(const warehouse_t *wh);
 void direct_add_delete(const warehouse_t *wh);
-void direct_add_insert(const warehouse_t *wh);
+/* Whether to read the source's columns, in case a copy of it can take the place of a stage. */
+bool direct_may_copy_source(const warehouse_t *wh);
+/* These are about the whole MERGE. */
+bool direct_can_write(const warehouse_t *wh);
+void direct_add_steps(warehouse_t *wh);
 
 /* returning.c. These do nothing, and give nothing, for a MERGE without RETURNING. */
 void returning_read(warehouse_t *wh);

@@ -9,14 +9,14 @@
  * dropped all the same, for its dead rows. */
 enum { STAGES_BEFORE_REUSE = 16, REUSES_PER_STAGE = 256 };
 
-static bool may_keep(const warehouse_t *wh) {
+bool stage_may_be_kept(const warehouse_t *wh) {
   return wh->planner->request->earlier_stage_count >= STAGES_BEFORE_REUSE &&
          wh->can->on_commit_drop;
 }
 
 void stage_read_kept(warehouse_t *wh) {
   catalog_t *catalog = wh->planner->catalog;
-  if (!may_keep(wh))
+  if (!stage_may_be_kept(wh))
     return;
   catalog_query(catalog, ASK_ROWS, FACTS_CURRENT,
                 sql(wh->w, "SELECT relname FROM ~pg_class WHERE relname >= 'mp' AND relname < 'mq'"
@@ -74,7 +74,7 @@ static code_t definition(const warehouse_t *wh, const stage_t *stage) {
   code_t spread = key                 ? sql(w, "\nDISTRIBUTED BY (%C)", key)
                   : wh->has_addresses ? sql(w, "\nDISTRIBUTED RANDOMLY")
                                       : nullptr;
-  return sql(w, "%sAS\n%C%C", may_keep(wh) ? "ON COMMIT DROP " : "", query, spread);
+  return sql(w, "%sAS\n%C%C", stage_may_be_kept(wh) ? "ON COMMIT DROP " : "", query, spread);
 }
 
 /* A stage is named after its layout and its owner, so one that an earlier MERGE has kept is sure to
@@ -103,14 +103,15 @@ static void add_quiet(const warehouse_t *wh, code_t code, const char *summary) {
   planner_add_step(wh->planner, code, (step_t){.reply = REPLY_QUIET, .summary = summary});
 }
 
-static void add_creation(const warehouse_t *wh, stage_t *stage, size_t index) {
+/* Returns false if it is there already. */
+static bool add_creation(const warehouse_t *wh, stage_t *stage, size_t index) {
   const writer_t *w = wh->w;
   code_t layout = definition(wh, stage);
   const char *ending = name_ending(wh, layout, index);
   stage->name = sql(w, "@%s", ending);
   if (is_kept(wh, ending)) {
     add_quiet(wh, DELETE(w, .table = stage->name), "Empty the stage of an earlier MERGE.");
-    return;
+    return false;
   }
   if (is_external(wh))
     add_quiet(
@@ -121,6 +122,18 @@ static void add_creation(const warehouse_t *wh, stage_t *stage, size_t index) {
       (step_t){.reply = REPLY_QUIET,
                .takes_parameters = returning_source(wh) && can_create_with_parameters(wh),
                .summary = "Make an empty stage, in the target's own types."});
+  return true;
+}
+
+/* When a statement fails on one of Greenplum's segments, the transaction's new tables vanish there
+ * at once. A process that has yet to open the stage may then be the first to report an error. A
+ * failure after a savepoint leaves them be. */
+static void add_savepoint(warehouse_t *wh) {
+  const plan_request_t *request = wh->planner->request;
+  wh->has_savepoint =
+      wh->can->segments && request->purpose == PURPOSE_RUN && request->takes_savepoint;
+  if (wh->has_savepoint)
+    add_quiet(wh, sql(wh->w, "SAVEPOINT @staged"), nullptr);
 }
 
 static void add_analysis(const warehouse_t *wh) {
@@ -137,6 +150,14 @@ static void add_analysis(const warehouse_t *wh) {
             "Tell the planner how large the stage is.");
 }
 
+void stage_add_source_copy(const warehouse_t *wh, code_t query) {
+  planner_add_step(wh->planner, sql(wh->w, "CREATE TEMP TABLE @source AS\n%C", query),
+                   (step_t){.reply = REPLY_HIDDEN,
+                            .name = "stage",
+                            .takes_parameters = can_create_with_parameters(wh),
+                            .summary = "Copy the source, which is read more than once."});
+}
+
 void stage_add_steps(warehouse_t *wh) {
   const writer_t *w = wh->w;
   /* These come first, since they may add to the projection. */
@@ -144,15 +165,13 @@ void stage_add_steps(warehouse_t *wh) {
   VECTOR_EACH (stage, wh->stages)
     sql_add(w, &fills, fill_query(wh, *stage));
   if (wh->copies_source)
-    planner_add_step(wh->planner,
-                     sql_lines(w, CODES(sql(w, "CREATE TEMP TABLE @source AS"),
-                                        with_for_step(wh->planner), pairs_source(wh))),
-                     (step_t){.reply = REPLY_HIDDEN,
-                              .name = "stage",
-                              .takes_parameters = can_create_with_parameters(wh),
-                              .summary = "Copy the source, which is read more than once."});
+    stage_add_source_copy(wh, sql_lines(w, CODES(with_for_step(wh->planner), pairs_source(wh))));
+  bool has_created = false;
+  for (size_t i = 0; i < wh->stages.count; i++)
+    has_created |= add_creation(wh, wh->stages.items[i], i);
+  if (has_created)
+    add_savepoint(wh);
   for (size_t i = 0; i < wh->stages.count; i++) {
-    add_creation(wh, wh->stages.items[i], i);
     planner_add_step(
         wh->planner, INSERT(w, .table = wh->stages.items[i]->name, .rows = fills.items[i]),
         (step_t){.reply = REPLY_HIDDEN,
@@ -166,8 +185,10 @@ void stage_add_steps(warehouse_t *wh) {
 void stage_add_cleanup(const warehouse_t *wh) {
   const writer_t *w = wh->w;
   wh->planner->plan->uses_stage = true;
+  if (wh->has_savepoint)
+    add_quiet(wh, sql(w, "RELEASE SAVEPOINT @staged"), nullptr);
   /* The name of a stage with columns of the source's does not tell their types. */
-  if (may_keep(wh) && wh->planner->request->earlier_stage_count % REUSES_PER_STAGE != 0 &&
+  if (stage_may_be_kept(wh) && wh->planner->request->earlier_stage_count % REUSES_PER_STAGE != 0 &&
       !wh->copies_source && !returning_source(wh))
     return;
   codes_t names = {};

@@ -175,7 +175,8 @@ static bool is_null_safe(const expression_t *on) {
 
 /* Whether it may be read twice matters where there is a BY SOURCE clause or a null-safe ON, and
  * whether it computes its columns, wherever some row may not need them all. Its types say whether
- * Redshift can join it in full, and whether Greenplum must move rows to the stage. */
+ * Redshift can join it in full, whether Greenplum must move rows to the stage, and whether its own
+ * keys can show that no row is hit twice. */
 static void read_source(warehouse_t *wh) {
   planner_t *planner = wh->planner;
   const source_t *source = &wh->merge->source;
@@ -186,7 +187,8 @@ static void read_source(warehouse_t *wh) {
   bool may_stay_put = wh->can->segments && !has_by_source && !is_for_routine &&
                       merge_count(wh->merge, ALL_CHANGES) > 0 &&
                       merge_count(wh->merge, ALL_INSERTS) > 0;
-  if (!source->is_one_table || !(has_by_source || may_stay_put || is_null_safe(wh->merge->on))) {
+  bool needs_types = may_stay_put || (!wh->log && direct_may_copy_source(wh));
+  if (!source->is_one_table || !(has_by_source || needs_types || is_null_safe(wh->merge->on))) {
     wh->source_reads_view = source_may_read_view(planner, FACTS_CURRENT);
     return;
   }
@@ -196,8 +198,8 @@ static void read_source(warehouse_t *wh) {
   /* A routine may make its source only when it runs. */
   bool may_be_missing = is_for_routine && (!wh->source || wh->source->kind == TABLE_MISSING);
   /* With the record, a converted script checks that those types still hold. */
-  named.record = may_stay_put && wh->source ? wh->source->record : nullptr;
-  if ((may_stay_put || (has_by_source && !wh->can->row_values && !may_be_missing)) &&
+  named.record = needs_types && wh->source ? wh->source->record : nullptr;
+  if ((needs_types || (has_by_source && !wh->can->row_values && !may_be_missing)) &&
       !planner_never_matches(planner))
     wh->source_columns = catalog_columns(planner->catalog, &named, FACTS_CURRENT, false);
 }
@@ -314,9 +316,8 @@ static void add_steps(warehouse_t *wh) {
   filter_study(wh);
   outcomes_study_defaults(wh);
   wh->deletes_in_place = direct_can_delete(wh);
-  if (direct_can_insert(wh)) {
-    direct_add_delete(wh);
-    direct_add_insert(wh);
+  if (direct_can_write(wh)) {
+    direct_add_steps(wh);
     return;
   }
   outcomes_lay_out(wh);

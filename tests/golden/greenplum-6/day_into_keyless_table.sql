@@ -95,7 +95,8 @@ FROM (
       GROUP BY "mp__1_id", "mp__2_gp_segment_id", "mp__3_ctid"
       HAVING pg_catalog.count(*) > 1
     ) AS mp__keys
-  ) AS mp__repeats;
+  ) AS mp__repeats
+WHERE EXISTS (SELECT 1 FROM pg_catalog.pg_am);
 -- Delete the rows that go, and those that are to be inserted anew.
 DELETE FROM facts
 USING mp__stage

@@ -9,10 +9,8 @@ LOCK TABLE t IN EXCLUSIVE MODE;
 -- Fail if the tables have changed. Then convert the script again.
 SELECT CAST(CASE WHEN (
   SELECT mp__c.relkind IN ('r', 'p') AND NOT false
-    AND pg_catalog.has_table_privilege(mp__c.oid, 'INSERT') AND NOT mp__c.relkind = 'p'
-      AND NOT mp__c.relhassubclass
-      AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_attribute mp__a WHERE mp__a.attrelid = mp__c.oid AND mp__a.attname = 'oid' AND mp__a.attnum < 0)
-      AND NOT mp__c.relhasrules AND NOT mp__c.relhastriggers
+    AND NOT mp__c.relkind = 'p' AND NOT mp__c.relhassubclass AND NOT mp__c.relhasrules
+      AND NOT mp__c.relhastriggers
     AND pg_catalog.md5(ARRAY(
       SELECT ROW(mp__a.attname, pg_catalog.format_type(mp__a.atttypid, mp__a.atttypmod), pg_catalog.pg_get_expr(mp__d.adbin, mp__d.adrelid))
       FROM pg_catalog.pg_attribute mp__a LEFT JOIN pg_catalog.pg_attrdef mp__d ON mp__d.adrelid = mp__a.attrelid AND mp__d.adnum = mp__a.attnum
@@ -28,52 +26,16 @@ SELECT CAST(CASE WHEN (
   WHERE mp__c.oid = 't'::pg_catalog.regclass
 ) IS NOT TRUE
   THEN 'the tables of this MERGE have changed' ELSE '0' END AS integer) AS outdated;
--- Make an empty stage, in the target's own types.
-CREATE TEMP TABLE mp__stage AS
-SELECT t."k" AS "mp__1_k", t."k" AS "mp__2_k", t."v" AS "mp__3_v", t."note" AS "mp__4_note",
-  t."k" AS "mp__5_k", 0 AS mp__verdict
-FROM t
-WHERE 1 = 0
-DISTRIBUTED RANDOMLY;
--- Decide each row's fate and new values, before anything is written.
-INSERT INTO mp__stage
-SELECT "t.k", CASE WHEN mp__verdict = 1 THEN "t.k" END, ($2),
-  CASE WHEN mp__verdict = 1 THEN "t.note" END, CASE WHEN mp__verdict = 2 THEN "s.k" END, mp__verdict
-FROM (
-  -- The verdict is the number of the clause that acts: 0 for none, -2 for no change.
-  SELECT *, CASE mp__match WHEN 0 THEN 1 WHEN 1 THEN 2 ELSE 0 END AS mp__verdict
-  FROM (
-    -- Pair the rows. A match of 0 has both, 1 no target, 2 no source.
-    SELECT CASE WHEN t."k" IS NULL THEN 1 ELSE 0 END AS mp__match, mp__s."s.k", t."k" AS "t.k",
-      t."note" AS "t.note"
-    FROM (SELECT s.k AS "s.k" FROM (SELECT CAST($1 AS int) AS k) s) AS mp__s
-    LEFT JOIN t ON ((t.k = "s.k"))
-  ) AS mp__pairs
-  OFFSET 0
-) AS mp__judged
-WHERE mp__verdict <> 0 AND EXISTS (SELECT 1 FROM pg_catalog.pg_am);
--- Count the rows.
-SELECT (mp__inserted + mp__updated + mp__deleted + mp__skipped),
-  mp__inserted, mp__updated, mp__deleted, mp__skipped
-FROM (
-  SELECT pg_catalog.count(CASE WHEN mp__verdict = 2 THEN 1 END) AS mp__inserted,
-    pg_catalog.count(CASE WHEN mp__verdict = 1 THEN 1 END) AS mp__updated, 0 AS mp__deleted,
-    0 AS mp__skipped
-  FROM mp__stage
-) AS mp__totals;
--- Delete the rows that go, and those that are to be inserted anew.
-DELETE FROM t
-USING mp__stage
-WHERE t."k" = mp__stage."mp__1_k" AND mp__verdict = 1;
--- Insert the rows that were updated, and any new ones like them.
-INSERT INTO t ("k", "v", "note")
-SELECT "mp__1_k", "mp__3_v", "mp__4_note"
-FROM mp__stage
-WHERE mp__verdict = 1;
--- Insert the new rows.
+-- Update the rows that match.
+UPDATE t
+SET "v" = ($2)
+FROM (SELECT CAST($1 AS int) AS k) s
+WHERE (t.k = s.k) AND EXISTS (SELECT 1 FROM pg_catalog.pg_am);
+-- Insert the rows that the target lacks.
 INSERT INTO t ("k", "v")
-SELECT "mp__5_k", "mp__3_v" FROM mp__stage WHERE mp__verdict = 2;
--- Leave nothing behind.
-DROP TABLE mp__stage;
+SELECT s.k, ($2)
+FROM (SELECT CAST($1 AS int) AS k) s
+WHERE EXISTS (SELECT 1 FROM pg_catalog.pg_am)
+  AND NOT EXISTS (SELECT 1 FROM t WHERE (t.k = s.k));
 -- Unless the transaction is the client's.
 COMMIT;
