@@ -127,7 +127,9 @@ static joint_t choose_joint(const task_t *task) {
   /* Also in a transaction: under ON_ERROR_ROLLBACK, psql would go on past a guard that fails. */
   if (must_join && has_do && !gives_rows(plan))
     return JOINED_BY_DO;
-  if (conversion->progress->is_in_transaction)
+  /* Rows cannot leave a DO block. Without savepoints, psql has no way to go on. */
+  bool may_go_on = must_join && has_do && !converter->is_in_transaction;
+  if (conversion->progress->is_in_transaction && !may_go_on)
     return JOINED_BY_OPEN_TRANSACTION;
   return must_join ? JOINED_BY_PSQL : JOINED_BY_OWN_TRANSACTION;
 }

@@ -137,8 +137,9 @@ def test_a_script_that_is_run_in_one_transaction(compare, ending, flags):
     compare(WAREHOUSE_PLAN, f"{MERGE}{ending};\nSELECT 1 / 0;\n", flags, ["-1"])
 
 
-def test_no_step_runs_after_a_guard_has_failed(compare):
-    script = f"BEGIN; INSERT INTO s VALUES (1, 5); {MERGE}; COMMIT;"
+@pytest.mark.parametrize("ending", ["", " RETURNING t.k", " RETURNING (SELECT max(v) FROM t)"])
+def test_no_step_runs_after_a_guard_has_failed(compare, ending):
+    script = f"BEGIN; INSERT INTO s VALUES (1, 5); {MERGE}{ending}; COMMIT;"
     compare(WAREHOUSE_PLAN, script, psql_flags=["-vON_ERROR_ROLLBACK=on"])
 
 

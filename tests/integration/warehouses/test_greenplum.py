@@ -1,4 +1,5 @@
 """Greenplum's UPDATE cannot always take a row to another segment or partition. MERGE can."""
+import psycopg
 import pytest
 
 from support.backends import CLUSTERS, GREENPLUM
@@ -137,3 +138,15 @@ def test_a_volatile_value_does_not_multiply_replicated_rows(client, spread, clau
                    "INSERT INTO t VALUES (1, 0); INSERT INTO r VALUES (1), (2)")
     client.execute(f"MERGE INTO t USING r {clauses}")
     assert [k for k, _ in client.execute(ROWS)] == keys
+
+
+@pytest.mark.parametrize("parameters", [None, [0]], ids=["simple", "extended"])
+def test_a_write_that_fails_on_a_segment_gives_its_own_error(backend, client, parameters):
+    """Without a savepoint, one in twenty would say that the stage does not exist."""
+    client.execute("CREATE TABLE t (k int, v int CHECK (v < 30)) DISTRIBUTED BY (v)")
+    merge = (f"{HEAD} v = s.v WHEN NOT MATCHED THEN "
+             f"INSERT VALUES (s.k, s.v + {'%s' if parameters else 0})")
+    for _ in range(100 if backend.cluster else 1):
+        with pytest.raises(psycopg.errors.CheckViolation):
+            client.execute(merge, parameters)
+    assert client.execute(ROWS).fetchall() == []
