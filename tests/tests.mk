@@ -77,7 +77,7 @@ $(UNIT_PROGRAMS): %: %.o $(UNIT_HELPERS) $(LIBRARY)
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
 
 lint:
-	@$(MAKE) $(IN_PARALLEL) --keep-going lint-format lint-python lint-shell lint-tidy
+	@$(MAKE) $(IN_PARALLEL) --keep-going lint-format lint-python lint-shell lint-tidy lint-cycles
 	@echo "The linters found nothing."
 
 format:

@@ -75,6 +75,7 @@ typedef struct {
   bool has_bare;
   cells_t relation_names; /* bare names that are also those of relations */
   bool assigns_untyped;   /* in an UPDATE: a parameter, or a row that may hold one */
+  bool updates_default;
   bool inserts_default, inserts_unnamed_default, inserts_row;
 } survey_t;
 
@@ -99,6 +100,7 @@ static survey_t survey(shape_t *shape) {
           clause->action == ACTION_UPDATE && assignment->value &&
           assignment->value->has_parameter &&
           (expression_is_untyped(assignment->value) || expression_is_row(assignment->value));
+      found.updates_default |= clause->action == ACTION_UPDATE && assignment->kind == VALUE_DEFAULT;
       found.inserts_default |= is_default;
       found.inserts_unnamed_default |= is_default && assignment->column.len == 0;
       found.inserts_row |= clause->action == ACTION_INSERT && expression_is_row(assignment->value);
@@ -148,6 +150,8 @@ static bool read_columns(shape_t *shape, survey_t found) {
     read_columns_for_routine(planner, found.relation_names);
   if (!lowers && !target->is_assumed && !planner->catalog->is_for_routine &&
       (found.relation_names.count > 0 || found.inserts_default ||
+       (found.updates_default && merge_count(shape->merge, ALL_UPDATES) > 1 &&
+        table_has(target, HAS_TRIGGERS_BEYOND_OWN_KEYS)) ||
        (found.has_bare && (shape->has_volatile_target || !table_has(target, MAY_SELECT))))) {
     planner->columns = catalog_columns(planner->catalog, target, FACTS_REMEMBERED, may_cast);
     lowers = planner->columns && found.inserts_default &&

@@ -103,6 +103,19 @@ code_t write_set_list(const shape_t *shape, const clause_t *clause, round_t roun
   return sql_list(w, items);
 }
 
+/* A value that leaves the column as it is. Empty if there may be none: a column that is set to
+ * DEFAULT could be an identity, which takes nothing else. */
+static code_t same_value(const shape_t *shape, const assignment_t *assignment) {
+  const column_t *column = columns_find(shape->planner->columns, assignment->column);
+  if (assignment->kind == VALUE_DEFAULT && shape->planner->can->identity_catalog) {
+    if (!column || column->is_identity || shape->target->kind != TABLE_PLAIN)
+      return nullptr;
+    if (column->is_generated)
+      return sql(shape->w, "DEFAULT");
+  }
+  return sql(shape->w, "%t.%I", assignment->column);
+}
+
 /* A trigger on UPDATE OF a column fires if any clause of the MERGE sets that column. */
 static code_t columns_of_other_clauses(const shape_t *shape, const clause_t *clause) {
   const writer_t *w = shape->w;
@@ -112,13 +125,11 @@ static code_t columns_of_other_clauses(const shape_t *shape, const clause_t *cla
     map_add(&named, w->pool, assignment->column, nullptr);
   VECTOR_EACH (other, shape->merge->clauses)
     VECTOR_EACH (assignment, other->assignments) {
-      /* A generated column takes nothing but DEFAULT. */
-      if (other->action != ACTION_UPDATE || assignment->kind == VALUE_DEFAULT ||
-          !map_add(&named, w->pool, assignment->column, nullptr))
+      code_t value = other->action == ACTION_UPDATE ? same_value(shape, assignment) : nullptr;
+      if (!value || !map_add(&named, w->pool, assignment->column, nullptr))
         continue;
       sql_add(w, &items,
-              sql_in_place_of(w, assignment->place,
-                              sql(w, "%I = %t.%I", assignment->column, assignment->column)));
+              sql_in_place_of(w, assignment->place, sql(w, "%I = %C", assignment->column, value)));
     }
   return items.count > 0 && table_has(shape->target, MAY_SELECT) ? sql_list(w, items) : nullptr;
 }
