@@ -33,6 +33,11 @@ bool command_may_alter(span_t word) {
                   "analyze", "prepare", "execute", "deallocate", "declare", "notify", "listen");
 }
 
+bool text_may_set_names(span_t text) {
+  return skim_has_letters(text, SPAN("config")) &&
+         (span_contains(text, "('search_path'") || span_contains(text, "('role'"));
+}
+
 bool command_may_end_block(span_t word) {
   return WORD_IN(word, "commit", "end", "rollback", "abort");
 }
@@ -107,7 +112,9 @@ static void read_prepared_name(script_t *script, statement_t *statement, span_t 
 }
 
 static void read_head(script_t *script, statement_t *statement, const span_t *head) {
-  statement->may_alter = command_may_alter(head[0]);
+  statement->may_alter =
+      command_may_alter(head[0]) ||
+      text_may_set_names(span_slice(script->text, statement->start, statement->end));
   statement->is_explained = span_is_nocase(head[0], "explain");
   if (statement->is_explained) {
     size_t at = 1;

@@ -65,6 +65,8 @@ const statement_t *script_find_suspect(const script_t *script);
 
 /* Takes the first word of a statement or of a command tag. Errs towards yes. */
 bool command_may_alter(span_t word);
+/* Whether the SQL may be a SET of search_path or the role in disguise: a call of set_config. */
+bool text_may_set_names(span_t text);
 /* Whether the word is COMMIT, ROLLBACK, or another name for either. */
 bool command_may_end_block(span_t word);
 

@@ -28,6 +28,10 @@ typedef struct {
   uint64_t proven_merge; /* the digest of the MERGE that began it, and so has checked its facts */
 } facts_t;
 
+static inline bool facts_are_known(const facts_t *facts) {
+  return buf_len(&facts->answers.list) > 0;
+}
+
 /* Returns false if memory is short. */
 bool facts_remember(facts_t *facts, answer_t *answer);
 void facts_forget(facts_t *facts);

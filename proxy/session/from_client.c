@@ -107,7 +107,7 @@ static fate_t take_sql(session_t *session, const message_t *message) {
       task_start_for_sql(session, message, may_merge);
       return MESSAGE_DROP;
     }
-    if (command_may_alter(word))
+    if (command_may_alter(word) || (facts_are_known(&session->facts) && text_may_set_names(text)))
       facts_expect_alteration(&session->facts);
   }
   kept_see_passing(session, control);

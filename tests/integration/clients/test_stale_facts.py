@@ -125,6 +125,18 @@ def test_set_config_earlier_in_the_transaction(route):
             assert client.result().tags == ["MERGE 2", "SELECT 1", "MERGE 2"]
 
 
+@pytest.mark.parametrize("turns", [["BEGIN", "{switch}", "{merge}"], ["BEGIN; {switch}; {merge}"]])
+def test_set_config_in_a_block(route, turns):
+    route.admin.sql("CREATE SCHEMA other; CREATE VIEW other.t AS TABLE t")
+    switch = "SELECT set_config('search_path', 'other, public', true)"
+    with Client(route) as client:
+        for _ in range(2):
+            assert client.sql(PLAIN).tags == ["MERGE 2"]
+            tags = [client.sql(turn.format(switch=switch, merge=PLAIN)).tags for turn in turns]
+            assert tags[-1][-1] == "MERGE 2"
+            client.sql("COMMIT")
+
+
 def test_a_merge_that_has_begun_to_run_is_not_tried_again(route):
     route.admin.sql("CREATE SEQUENCE draws; CREATE FUNCTION fails() RETURNS int LANGUAGE plpgsql "
                     "AS $$ BEGIN PERFORM nextval('draws'); PERFORM FROM missing; END $$")
