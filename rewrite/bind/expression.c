@@ -8,7 +8,8 @@ static bool is_familiar(span_t function) {
                  "floor", "length", "lower", "lpad", "ltrim", "md5", "mod", "now", "replace",
                  "round", "rpad", "rtrim", "split_part", "substr", "substring", "to_char",
                  "to_date", "to_timestamp", "trunc", "upper", "left", "right", "add_months",
-                 "convert_timezone", "dateadd", "datediff", "getdate", "len", "nvl");
+                 "convert_timezone", "dateadd", "datediff", "getdate", "len", "nvl", "translate",
+                 "strpos", "char_length", "regexp_replace", "jsonb_typeof", "json_typeof");
 }
 
 static bool is_comparison(const node_t *node) {

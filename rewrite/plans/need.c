@@ -8,11 +8,12 @@ enum {
   MOST_TOKENS = 1000,
   LONGEST_TEST = 4000
 };
-/* In all. Each column repeats the tests before it, so wide sources and long tests would multiply.
- */
+/* For a whole plan. Each column repeats the tests before it, so a wide source and long tests would
+ * multiply. */
 enum { MOST_REPEATED_TOKENS = 400000 };
 
-/* Here a test is empty if no row needs the column, and `always` if all may. */
+/* Inside this file a test is empty if no row needs the column, and is the very pointer `always` if
+ * every row may. */
 typedef struct {
   need_t need;
   const writer_t *w;
@@ -65,7 +66,8 @@ static code_t end_chain(chain_t *chain, code_t otherwise) {
   return sql_size(test) > LONGEST_TEST ? always : test;
 }
 
-/* A parameter takes its type from its first use, so a copy of a later one must not come sooner. */
+/* A parameter takes its type from its first use, and the repeated test stands before the part. So
+ * it must not hold a parameter that the part uses earlier. */
 static bool keeps_parameter_types(const asker_t *asker, range_t range) {
   const planner_t *planner = asker->need.planner;
   const tokens_t *tokens = asker->w->tokens;
@@ -81,18 +83,11 @@ static bool keeps_parameter_types(const asker_t *asker, range_t range) {
 
 static bool is_at_hand(const asker_t *asker, const reference_t *reference) {
   const part_t *part = asker->part;
-  if (asker->need.sees_target && part->scope == MATCHED && part->role != ROLE_RETURNED)
+  if (asker->need.has_target_row && part->scope == MATCHED && part->role != ROLE_RETURNED)
     return true;
   return reference->kind == REFERENCE_BARE
              ? source_count_columns(asker->need.planner->source, reference->column) == 1
              : relation_is_source(reference->relation);
-}
-
-/* Whether it gives the same value twice in one statement. Only a catalog can say so of any call. */
-static bool is_steady(const planner_t *planner, const expression_t *piece) {
-  if (!planner->can->full_catalog || !planner->request->answers)
-    return planner_is_repeatable(planner, piece);
-  return !piece->has_query && !planner_is_volatile(planner, piece);
 }
 
 /* A piece of the part, in parentheses. Empty if it cannot be evaluated here. */
@@ -105,17 +100,19 @@ static code_t repeat(const chain_t *chain, const node_t *node) {
     return nullptr;
   const expression_t *piece =
       bind_expression(&need->planner->merge->scope, (phrase_t){node->range, node}, PLACE_VALUE);
-  bool is_beside_target = need->judging->sees_target && (need->sees_target || need->is_for_verdict);
   if ((piece->can_fail && !chain->is_exact) || piece->merge_action ||
-      (piece->has_variable && is_beside_target) || planner_is_untyped(need->planner, node) ||
-      !is_steady(need->planner, piece) || !keeps_parameter_types(asker, node->range))
+      planner_is_untyped(need->planner, node) || !planner_can_foresee(need->planner, piece) ||
+      !keeps_parameter_types(asker, node->range))
     return nullptr;
   VECTOR_EACH (reference, piece->references)
     if (!is_at_hand(asker, reference))
       return nullptr;
-  bool meets_target =
-      is_beside_target && asker->part->scope == NOT_MATCHED && expression_has_bare_name(piece);
-  return sql(asker->w, meets_target ? "(SELECT %C FROM (SELECT %u.*) AS %u)" : "(%C)",
+  /* In the PostgreSQL plan's join, a bare name of NOT MATCHED could also find the target's column.
+   * A subquery over the source row makes it find the source's first. */
+  bool is_in_join = need->judging->sees_target && (need->has_target_row || need->is_for_verdict);
+  bool needs_own_scope =
+      is_in_join && asker->part->scope == NOT_MATCHED && expression_has_bare_name(piece);
+  return sql(asker->w, needs_own_scope ? "(SELECT %C FROM (SELECT %u.*) AS %u)" : "(%C)",
              judged(need->planner, need->judging, piece));
 }
 
@@ -172,7 +169,8 @@ static code_t in_case(chain_t *chain, const node_t *choice) {
 static code_t gets_to_column(const asker_t *asker, const node_t *node, bool is_exact) {
   if (!names_column(asker, node->range))
     return nullptr;
-  if (node->kind == NODE_NAME || node->kind == NODE_FIELD || node->kind == NODE_SUBQUERY)
+  if (node->kind == NODE_NAME || node->kind == NODE_SUBQUERY ||
+      (node->kind == NODE_FIELD && node_child(node, 0)->kind == NODE_NAME))
     return asker->always;
   chain_t chain = {asker, .is_exact = is_exact};
   if (node->is_case)
@@ -181,10 +179,13 @@ static code_t gets_to_column(const asker_t *asker, const node_t *node, bool is_e
                      : node->kind == NODE_OR ? "%C"
                      : node->is_coalesce     ? "%C IS NOT NULL"
                                              : nullptr;
-  /* IN, BETWEEN and a comparison of rows stop early too. */
+  /* IN, BETWEEN and a comparison of rows stop early too. So does COALESCE at a row with a NULL in
+   * it, of which IS NOT NULL is false. */
   chain.is_exact &= stop || (node->kind != NODE_LOGIC && node->kind != NODE_ROW);
-  VECTOR_EACH (child, node->children)
+  VECTOR_EACH (child, node->children) {
     add_operand(&chain, *child, stop);
+    chain.is_exact &= !node->is_coalesce;
+  }
   return end_chain(&chain, nullptr);
 }
 

@@ -1,8 +1,9 @@
 /* Tests that a row needs a column of the source. Native MERGE evaluates such a column only where an
  * expression gets to it: not after a condition has failed, nor in an arm that a CASE passes by.
  *
- * A test repeats the client's own tests that come before the column. One that cannot be repeated
- * may go either way, so these err towards true. */
+ * A test repeats the client's own tests that come before the column, and a row that fails it gets a
+ * NULL there. If the client's test then came out otherwise, that NULL would be stored. So only what
+ * planner_can_foresee accepts is repeated. Any other test counts as going either way. */
 #ifndef REWRITE_PLANS_NEED_H
 #define REWRITE_PLANS_NEED_H
 
@@ -12,7 +13,7 @@ typedef struct {
   const planner_t *planner;
   const judging_t *judging;
   const projected_t *item;
-  bool sees_target;      /* the target row is at hand, as the clause will see it */
+  bool has_target_row;   /* the target row is at hand, as the clause will see it */
   bool takes_all_values; /* a value or RETURNING needs each column that it names */
   bool is_for_verdict;   /* only ON and the conditions count, and the test may stand in the join */
 } need_t;

@@ -133,6 +133,23 @@ bool planner_is_repeatable(const planner_t *planner, const expression_t *express
   return true;
 }
 
+bool planner_can_foresee(const planner_t *planner, const expression_t *expression) {
+  for (size_t i = 0; expression && i < expression->references.count; i++) {
+    const reference_t *reference = &expression->references.items[i];
+    if (reference->kind == REFERENCE_COLUMN && relation_is_target(reference->relation) &&
+        !columns_find(planner->columns, reference->column))
+      return false;
+  }
+  return planner_is_repeatable(planner, expression);
+}
+
+bool planner_can_foresee_verdicts(const planner_t *planner) {
+  VECTOR_EACH (clause, planner->merge->clauses)
+    if (!planner_can_foresee(planner, clause->condition))
+      return false;
+  return true;
+}
+
 bool planner_source_is_volatile(const planner_t *planner) {
   const merge_t *merge = planner->merge;
   for (size_t i = 0; i < merge->with_count; i++)

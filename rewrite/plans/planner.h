@@ -84,6 +84,11 @@ bool planner_never_matches(const planner_t *planner);
 bool planner_is_volatile(const planner_t *planner, const expression_t *expression);
 /* Whether it depends on its row alone, so that it may be evaluated twice, or at another time. */
 bool planner_is_repeatable(const planner_t *planner, const expression_t *expression);
+/* The same, for where a second result that differed would go unnoticed. t.f may be a call, so each
+ * such name must also be among planner->columns. */
+bool planner_can_foresee(const planner_t *planner, const expression_t *expression);
+/* Of every WHEN condition. */
+bool planner_can_foresee_verdicts(const planner_t *planner);
 /* Of the source, with the entries of WITH that it can see. */
 bool planner_source_is_volatile(const planner_t *planner);
 /* Whether the source is one row of constants and parameters. */

@@ -169,6 +169,27 @@ bool source_column_has_namesake(const planner_t *planner, source_column_t column
          source_count_columns(planner->source, column.name) > 1;
 }
 
+/* In a routine, a bare name could mean a variable. Returns RELATION_UNKNOWN if it may stay bare. */
+static int qualifier_for(const planner_t *planner, span_t name) {
+  const scope_t *scope = &planner->merge->scope;
+  if (!planner_is_variable(planner, name))
+    return RELATION_UNKNOWN;
+  int owner = RELATION_UNKNOWN;
+  size_t owners = 0;
+  for (int relation = 0; relation < (int)scope->source_count; relation++) {
+    cells_t names = whole_row_columns(planner, relation);
+    VECTOR_EACH (column, names)
+      if (span_equal(*column, name) && scope->sources[relation].name.len > 0) {
+        owner = relation;
+        owners++;
+      }
+  }
+  if (owners != 1 && scope->variables->are_settled)
+    planner_refuse(planner, "Rename the variable, or list the columns.",
+                   "\"%.*s\" names both a variable and a column of the source", SPAN_ARGS(name));
+  return owners == 1 ? owner : RELATION_UNKNOWN;
+}
+
 code_t source_column_as_written(const planner_t *planner, source_column_t column) {
   const writer_t *w = planner->w;
   if (column.position > 0 && source_column_has_namesake(planner, column)) {
@@ -180,6 +201,8 @@ code_t source_column_as_written(const planner_t *planner, source_column_t column
   }
   if (column.relation == RELATION_UNKNOWN ||
       merge_relation(planner->merge, column.relation)->name.len == 0)
+    column.relation = qualifier_for(planner, column.name);
+  if (column.relation == RELATION_UNKNOWN)
     return sql(w, "%I", column.name);
   return sql(w, "%C.%I", planner_relation_name(planner, column.relation), column.name);
 }

@@ -73,7 +73,7 @@ code_t verdict_for(const planner_t *planner, match_t match, const judging_t *jud
       last = outcome_of(planner, judging, clause);
       break;
     }
-    if (judging->stops_at_volatile && planner_is_volatile(planner, clause->condition)) {
+    if (judging->foresees && !planner_can_foresee(planner, clause->condition)) {
       last = sql(w, "%d", clause->number);
       break;
     }
@@ -89,7 +89,7 @@ clause_set_t verdicts_foreseen(const planner_t *planner, clause_set_t clauses) {
   VECTOR_EACH (each, clauses) {
     const clause_t *first = planner->merge->clauses.items;
     while (first->number < (*each)->number &&
-           (first->match != (*each)->match || !planner_is_volatile(planner, first->condition)))
+           (first->match != (*each)->match || planner_can_foresee(planner, first->condition)))
       first++;
     VECTOR_PUSH(planner->pool, foreseen, first);
   }

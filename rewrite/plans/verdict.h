@@ -30,8 +30,8 @@ typedef struct {
   int none;                 /* the verdict if no clause acts */
   code_t is_surplus;        /* true for all of a source row's matches but one */
   bool finds_unchanged;
-  bool stops_at_volatile; /* a row that reaches such a condition gets its clause's number */
-  bool has_late_columns;  /* reading a column of the source may fail: see need.h */
+  bool foresees; /* a row that reaches a condition which cannot be foreseen gets its number */
+  bool has_late_columns; /* reading a column of the source may fail: see need.h */
 } judging_t;
 
 /* An expression of the client's, in the scope that `judging` describes. */
@@ -44,7 +44,7 @@ code_t judged_condition(const planner_t *planner, const judging_t *judging, cons
 /* The verdict for a row of this kind: the first clause whose condition is true. */
 code_t verdict_for(const planner_t *planner, match_t match, const judging_t *judging);
 
-/* The verdicts, under `stops_at_volatile`, of the rows that may go on to one of these clauses. */
+/* The verdicts, under `foresees`, of the rows that may go on to one of these clauses. */
 clause_set_t verdicts_foreseen(const planner_t *planner, clause_set_t clauses);
 
 /* The test "verdict = 1" or "verdict IN (1, 3)"; false if there is no clause. */

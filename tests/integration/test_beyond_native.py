@@ -182,3 +182,16 @@ def test_a_row_under_a_volatile_on_gets_the_columns_of_its_new_clause(open_backe
              "MERGE INTO t USING (SELECT k, raw::int AS n FROM s) s ON t.k = same(s.k) "
              "WHEN MATCHED AND v = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET v = v + s.n")
     assert database.sql("TABLE t") == [(1, 15)]
+
+
+@pytest.mark.parametrize("backend", (POSTGRES_PLAN[1], WAREHOUSE_PLAN), ids=str)
+@pytest.mark.parametrize("directive", ["", "#variable_conflict use_variable"])
+def test_remove_duplicates_copies_a_column_that_has_a_variables_name(
+        open_backend, backend, directive):
+    database, endpoint = open_backend(backend)
+    database.sql("CREATE TABLE t AS SELECT 1 AS k, 0 AS n")
+    endpoint.sql(f"""DO $$ {directive}
+        DECLARE n int := 333;
+        BEGIN MERGE INTO t USING (SELECT 1 AS k, 5 AS n) s ON t.k = s.k REMOVE DUPLICATES;
+        END $$""")
+    assert database.sql("TABLE t") == [(1, 5)]

@@ -243,6 +243,9 @@ void facts_gather(shape_t *shape, planner_t *planner) {
   bool lowers = read_columns(shape, found);
   read_source_columns(shape, found);
   late_survey(shape);
+  if (!planner->columns && !lowers && !shape->target->is_assumed &&
+      !planner->catalog->is_for_routine && late_needs_target_columns(shape))
+    planner->columns = catalog_columns(planner->catalog, shape->target, FACTS_REMEMBERED, false);
   shape->judges_by_volatile_view = judges_by_volatile_view(shape);
   shape->has_one_round = !shape_fits_one_row(shape) && one_round_may_do(shape);
   if (planner_is_waiting(planner) || !lowers)

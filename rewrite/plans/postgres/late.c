@@ -34,6 +34,16 @@ void late_survey(shape_t *shape) {
                        !has_volatile_view(shape, merge->source.tables);
 }
 
+bool late_needs_target_columns(const shape_t *shape) {
+  VECTOR_EACH (part, shape->merge->parts)
+    VECTOR_EACH (reference, part->expression->references)
+      if (shape->may_be_late && reference->relation == RELATION_TARGET &&
+          (part->role == ROLE_ON ? !shape_can_locate(shape)
+                                 : part->role == ROLE_CONDITION || part->expression->has_choice))
+        return true;
+  return false;
+}
+
 bool late_keeps_order(const shape_t *shape) {
   const merge_t *merge = shape->merge;
   return shape->returns && !merge->source.is_one_row &&
@@ -80,7 +90,7 @@ code_t late_columns(const shape_t *shape) {
   codes_t names = {};
   VECTOR_EACH (item, shape->judging.projection->source.items)
     if (is_kept(*item))
-      sql_add(shape->w, &names, (*item)->name);
+      sql_add(shape->w, &names, sql(shape->w, "%u.%C", (*item)->name));
   return sql_list(shape->w, names);
 }
 
@@ -123,7 +133,7 @@ code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own, b
   const writer_t *w = shape->w;
   const column_set_t *source = &shape->judging.projection->source;
   bool repeats =
-      sql_size(clause) <= LONGEST_REPEATED && planner_conditions_are_repeatable(shape->planner);
+      sql_size(clause) <= LONGEST_REPEATED && planner_can_foresee_verdicts(shape->planner);
   codes_t items = {};
   /* A verdict that is long or volatile is computed once and kept in a setting. The columns after it
    * read that, since a select list is evaluated in order. */
@@ -135,7 +145,7 @@ code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own, b
   clause = repeats ? clause : sql(w, "~current_setting('mergeproxy.#clause')::integer");
   for (size_t i = 0; i < source->items.count; i++) {
     need_t need = need_of(shape, source->items.items[i]);
-    need.sees_target = has_target;
+    need.has_target_row = has_target;
     if (is_kept(need.item))
       sql_add(w, &items,
               copy_column(shape, i,
@@ -179,8 +189,8 @@ static bool judges_ahead(const shape_t *shape) {
   const merge_t *merge = shape->merge;
   if ((shape->kind != SHAPE_JOINED && shape->kind != SHAPE_BY_VALUE) || !shape->may_be_late ||
       shape->folds || planner_never_matches(shape->planner) ||
-      planner_is_volatile(shape->planner, merge->on) || shape->judges_by_volatile_view ||
-      rows_on_is_too_long(shape) || shape->has_volatile_target)
+      !planner_can_foresee(shape->planner, merge->on) || rows_on_is_too_long(shape) ||
+      shape->has_volatile_target)
     return false;
   size_t enough = has_choice(merge) ? SIZE_MAX : merge->clauses.count;
   VECTOR_EACH (item, shape->judging.projection->source.items)
@@ -192,7 +202,7 @@ static bool judges_ahead(const shape_t *shape) {
 static void add_takers(shape_t *shape, code_t values) {
   const writer_t *w = shape->w;
   judging_t judging = shape->judging;
-  judging.stops_at_volatile = true;
+  judging.foresees = true;
   values = sql(w, "%C AS @values", values);
   code_t matched = SELECT(
       w,
@@ -222,6 +232,7 @@ static code_t is_passed_by(const shape_t *shape, code_t values, const projected_
 }
 
 code_t late_source(shape_t *shape, code_t more, bool is_fenced) {
+  /* #takers has a bit for each clause. */
   enum { MOST_CLAUSES = 16, MOST_BYTES_OF_COPIES = 1024 * 1024 };
   const writer_t *w = shape->w;
   const column_set_t *source = &shape->judging.projection->source;

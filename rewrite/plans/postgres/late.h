@@ -12,6 +12,9 @@
 /* Sets `source_may_fail` and `may_be_late`. That may take a question. */
 void late_survey(shape_t *shape);
 
+/* Whether it would repeat a test that names some: see planner_can_foresee. */
+bool late_needs_target_columns(const shape_t *shape);
+
 /* Whether the source is numbered for RETURNING. That copies its rows before they are judged, so a
  * source that may fail is numbered only if it has an order of its own. */
 bool late_keeps_order(const shape_t *shape);
@@ -30,7 +33,7 @@ code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own, b
 /* All that ON reads of a source row, as one value. */
 code_t late_joined_values(const shape_t *shape);
 
-/* The names of the source's columns in such a copy. */
+/* The source's columns in such a copy, under %u. A bare name could be a routine's variable. */
 code_t late_columns(const shape_t *shape);
 
 /* The query for a copy that is made before any join, with `more` items. A row lacks the columns of

@@ -375,8 +375,8 @@ static insert_rows_t unmatched_rows(const shape_t *shape) {
   if (shape->is_late) {
     code_t items =
         SQL_LIST(w, late_columns(shape), sql(w, shape->returns ? "@clause, @id" : "@clause"));
-    code_t both = UNION_ALL(w, SELECT(w, .items = items, .from = sql(w, "#join")),
-                            SELECT(w, .items = items, .from = retry));
+    code_t both = UNION_ALL(w, SELECT(w, .items = items, .from = sql(w, "#join AS %u")),
+                            SELECT(w, .items = items, .from = sql(w, "#retry AS %u")));
     return (insert_rows_t){sql(w, "%Q AS %u", both), .are_judged = true};
   }
   code_t is_lost = SQL_ALL(w, shape_has(shape, BY_SOURCE_CHANGES) ? sql(w, "@has_source") : nullptr,

@@ -51,8 +51,8 @@ static bool needs_fence(const warehouse_t *wh) {
 static code_t verdict(const warehouse_t *wh, bool foresees) {
   const writer_t *w = wh->w;
   judging_t judging = {wh->projection, .is_surplus = sql(w, "@match_number > 1"),
-                       .finds_unchanged = wh->finds_unchanged && !foresees,
-                       .stops_at_volatile = foresees, .has_late_columns = wh->is_lazy};
+                       .finds_unchanged = wh->finds_unchanged && !foresees, .foresees = foresees,
+                       .has_late_columns = wh->is_lazy};
   codes_t choices = {};
   for (match_t match = MATCHED; match <= NOT_MATCHED_BY_SOURCE; match++)
     if (stages_rows_of(wh, match))
@@ -104,12 +104,12 @@ static code_t pairs(const warehouse_t *wh, const pairing_t *pairing) {
   return SELECT(w, .items = sql_list(w, items), .from = pairing->from, .where = pairing->where);
 }
 
-/* A volatile condition cannot be asked twice. So a row that reaches one is foreseen to be for that
+/* Some conditions must not be asked twice. So a row that reaches one is foreseen to be for that
  * clause, and may turn out to be for a later one. */
 static code_t is_in_use(const warehouse_t *wh, code_t foreseen, const projected_t *item) {
   need_t need = {wh->planner, &(judging_t){.projection = wh->projection}, .item = item};
-  if (wh->stages.count == 1 && !planner_has_volatile_condition(wh->planner)) {
-    need.sees_target = true;
+  if (wh->stages.count == 1 && planner_can_foresee_verdicts(wh->planner)) {
+    need.has_target_row = true;
     return need_after_verdict(need, foreseen);
   }
   return SQL_ALL(wh->w,

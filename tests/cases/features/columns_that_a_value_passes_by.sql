@@ -61,9 +61,8 @@ MERGE INTO t USING typed s ON false WHEN NOT MATCHED BY SOURCE AND t.k = 1 THEN 
 WHEN NOT MATCHED AND 10 / s.k IN (2, 10) AND s.k <> 5 AND s.n > 0 THEN INSERT (k, n) VALUES (s.k, s.n);
 SELECT * FROM t;
 ROLLBACK;
--- The test may call any function that is not volatile.
-CREATE FUNCTION is_number(text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RETURN $1 ~ '^[0-9]+$'; END $$;
-MERGE INTO t USING (SELECT *, raw::int AS n FROM feed) s ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = CASE WHEN is_number(raw) THEN s.n END
+-- The test may call the common built-in functions.
+MERGE INTO t USING (SELECT *, raw::int AS n FROM feed) s ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = CASE WHEN length(raw) = 2 THEN s.n END
 WHEN NOT MATCHED THEN INSERT (k, n) VALUES (s.k, CASE WHEN translate(raw, '0123456789', '') = '' THEN s.n END);
 SELECT * FROM t;
 -- CASE takes rows to be equal even if they hold a NULL.

@@ -35,7 +35,7 @@ BEGIN;
 MERGE INTO through t USING (SELECT *, raw::int AS n FROM feed) s ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = CASE WHEN raw ~ '^[0-9]+$' THEN s.n END;
 SELECT * FROM t;
 ROLLBACK;
--- Only the target tells, and ON or a condition is volatile or has a subquery.
+-- Only the target tells, and ON or a condition is volatile.
 BEGIN;
 MERGE INTO t USING typed s ON t.k = same(s.k) WHEN MATCHED AND t.frozen THEN DELETE WHEN MATCHED THEN UPDATE SET n = s.n
 WHEN NOT MATCHED AND same(s.k) = 4 THEN INSERT VALUES (s.k, s.n);
@@ -47,7 +47,7 @@ SELECT * FROM t;
 ROLLBACK;
 BEGIN;
 MERGE INTO through t USING typed s ON t.k = s.k WHEN MATCHED AND t.frozen THEN DELETE WHEN MATCHED AND same(t.k) > 0 THEN UPDATE SET n = s.n
-WHEN NOT MATCHED AND s.k IN (SELECT 4) THEN INSERT VALUES (s.k, s.n);
+WHEN NOT MATCHED AND s.k < 5 THEN INSERT VALUES (s.k, s.n);
 SELECT * FROM t;
 ROLLBACK;
 -- The source is volatile, though not in its columns.

@@ -17,3 +17,20 @@ SELECT * FROM t;
 CREATE OR REPLACE VIEW typed AS SELECT k, op, raw::int AS n, raw FROM feed;
 SELECT load('D');
 SELECT * FROM t;
+-- A variable may have the name of a column that is always written with its table.
+CREATE FUNCTION reload(n int, k int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  MERGE INTO t USING typed s ON t.k = s.k + 10 WHEN MATCHED AND s.op = 'D' THEN DELETE
+  WHEN NOT MATCHED AND s.op <> 'D' THEN INSERT VALUES (s.k + 10, s.n);
+END $$;
+SELECT reload(98, 99);
+DO $$ #variable_conflict use_variable
+DECLARE n int := 5; k int := 6; op text := 'D';
+BEGIN
+  MERGE INTO t USING typed s ON t.k = s.k + 20 WHEN MATCHED AND s.op = 'D' THEN DELETE
+  WHEN NOT MATCHED AND s.op <> 'D' THEN INSERT VALUES (s.k + 20, s.n + n);
+  MERGE INTO t USING (SELECT f.k, f.op, f.raw::int AS n FROM feed f) s ON t.k = s.k + 20
+  WHEN MATCHED THEN UPDATE SET total = CASE WHEN s.op <> op THEN s.n + t.total END
+  WHEN NOT MATCHED THEN INSERT VALUES (s.k + k, CASE WHEN s.op <> op THEN s.n END);
+END $$;
+SELECT * FROM t;
