@@ -346,6 +346,7 @@ static fate_t take_parameter_status(session_t *session, const message_t *message
   span_t name = wire_read_string(&reader);
   span_t value = wire_read_string(&reader);
   profile_learn_parameter(&session->server, name, value);
+  group_see_setting(session, name);
   if (span_is(name, "server_protocol_version"))
     session->has_long_row_descriptions = trailing_number(value) > 0;
   if (span_is(name, "application_name"))

@@ -24,6 +24,11 @@ void group_note_bind(grouping_t *grouping, span_t result_formats) {
   grouping->singles -= grouping->singles > 0;
 }
 
+void group_see_setting(session_t *session, span_t name) {
+  if (session->registry.statements && SPAN_IN(name, "TimeZone", "DateStyle", "IntervalStyle"))
+    session->grouping.lasting.reads_times_anew = true;
+}
+
 void group_forget(grouping_t *grouping) {
   if (grouping->repeats == 0)
     return;
@@ -263,6 +268,10 @@ static bool start(session_t *session, prepared_t *prepared, const message_t *mes
     return true;
   if (!grouping->study)
     return false;
+  /* A SET may not be reported before the Sync. */
+  if (grouping->study->plan.batch->may_have_time_literal &&
+      (grouping->lasting.reads_times_anew || session->facts.alteration != ALTERED_NOTHING))
+    return run_singly(grouping, SIZE_MAX);
   group_t *group =
       form_group(session, message, least_that_pays(session, prepared, grouping->study));
   if (!group || can_have_block(session))

@@ -43,6 +43,7 @@ typedef struct {
     uint64_t declined, declined_epoch, declined_at;
     uint64_t round_trip, timed_at; /* how long the latest wait took, and when it ended */
     bool was_near;
+    bool reads_times_anew; /* a setting for that has changed while a MERGE was prepared */
     kept_study_t studies[MOST_KEPT_STUDIES]; /* the newest first */
   } lasting;
 } grouping_t;
@@ -55,6 +56,9 @@ void group_note_bind(grouping_t *grouping, span_t result_formats);
 void group_forget(grouping_t *grouping);
 /* So has the session. */
 void group_forget_all(grouping_t *grouping);
+
+/* For a ParameterStatus. */
+void group_see_setting(session_t *session, span_t name);
 
 /* For each message of the server's while a group runs. */
 void group_see_reply(session_t *session, const message_t *message, const handling_t *handling);

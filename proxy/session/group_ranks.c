@@ -4,7 +4,7 @@
 
 #include "proxy/session/group_values.h"
 
-enum { TEXT_OID = 25, VARCHAR_OID = 1043, UUID_OID = 2950, UUID_BYTES = 16 };
+enum { UUID_BYTES = 16 };
 
 static int hex_digit(char digit) {
   return digit >= '0' && digit <= '9'   ? digit - '0'
@@ -32,8 +32,8 @@ static bool put_uuid(buf_t *out, value_t value) {
   return true;
 }
 
-/* A column drops trailing blanks that pass its length. A conversion of the encoding can make two
- * characters one, even from UTF-8. */
+/* Only ASCII will do, since a conversion can make two other characters one; and no trailing blank,
+ * which a column drops if it passes the length. */
 static bool put_text(buf_t *out, span_t text) {
   for (size_t i = 0; i < text.len; i++)
     if (text.base[i] & 0x80)

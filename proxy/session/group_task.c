@@ -303,8 +303,7 @@ bool group_takes_back(session_t *session, span_t error) {
     return false;
   bool is_stale =
       raised_recognise(sqlstate, wire_error_field(error, 'M'), RAISED_NONE) == RAISED_STALE_FACTS;
-  /* The recheck may itself have been cut short. */
-  group->finds_study_stale = session->grouping.is_unchecked;
+  group->finds_study_stale = is_stale && session->grouping.is_unchecked;
   if (!group->finds_study_stale)
     count_failure(&session->grouping, group);
   /* No row is to blame for these. */

@@ -116,7 +116,8 @@ static uint32_t array_of(uint32_t type) {
 
 /* In some encodings a backslash may be the end of a character. */
 static bool fits_quotes(span_t text, encoding_t encoding) {
-  for (size_t i = 0; encoding > ENCODING_SINGLE_BYTE && i < text.len; i++)
+  bool is_safe = encoding == ENCODING_UTF8 || encoding == ENCODING_SINGLE_BYTE;
+  for (size_t i = 0; !is_safe && i < text.len; i++)
     if (text.base[i] & 0x80)
       return false;
   return true;
@@ -141,6 +142,22 @@ static bool find_model(const value_t *values, size_t count, encoding_t encoding,
       return false;
   }
   return model->format <= BINARY_FORMAT && array_of(model->type) != 0;
+}
+
+/* With array_nulls off, the word NULL in an array's text is taken for a value. Most types reject
+ * that, and the group fails. Strings would not, so they go in binary, which has the same bytes.
+ * Returns false for bytea, which has no such way out. */
+static bool keep_nulls(value_t *values, size_t count) {
+  bool has_null = false;
+  bool has_bytes_as_text = false;
+  for (value_t *value = values; value < values + count; value++) {
+    if (value->format == TEXT_FORMAT &&
+        (value->type == TEXT_OID || value->type == VARCHAR_OID || value->type == BPCHAR_OID))
+      value->format = BINARY_FORMAT;
+    has_null |= value->is_null;
+    has_bytes_as_text |= value->type == BYTEA_OID && value->format == TEXT_FORMAT;
+  }
+  return !has_null || !has_bytes_as_text;
 }
 
 static void put_quoted(buf_t *out, span_t text) {
@@ -184,10 +201,10 @@ static void put_binary_array(buf_t *out, const value_t *values, size_t count, ui
   }
 }
 
-static bool add_array(arguments_t *arguments, buf_t *out, const value_t *values, size_t count,
+static bool add_array(arguments_t *arguments, buf_t *out, value_t *values, size_t count,
                       encoding_t encoding) {
   value_t model;
-  if (!find_model(values, count, encoding, &model))
+  if (!keep_nulls(values, count) || !find_model(values, count, encoding, &model))
     return false;
   buf_t array = {};
   if (model.format == BINARY_FORMAT)

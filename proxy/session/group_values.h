@@ -4,7 +4,8 @@
 
 #include "proxy/session/group_internal.h"
 
-enum { INT8_OID = 20, INT2_OID = 21, INT4_OID = 23 };
+enum { BYTEA_OID = 17, INT8_OID = 20, INT2_OID = 21, INT4_OID = 23, TEXT_OID = 25 };
+enum { BPCHAR_OID = 1042, VARCHAR_OID = 1043, UUID_OID = 2950 };
 /* A statement with more is not grouped. */
 enum { MOST_PARAMETERS = MAX_COLUMNS / 2 };
 

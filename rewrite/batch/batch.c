@@ -34,6 +34,7 @@ static const batch_plan_t *write_plan(const study_t *study, bool has_census) {
   batch_plan_t *batch = POOL_NEW(planner->pool, batch_plan_t, 1);
   batch->plain_key = plain_key_find(study);
   batch->is_loosely_typed = typing_find_loose(study);
+  batch->may_have_time_literal = study->may_have_time_literal;
   batch->types_by_memory = shape_types_by_memory(planner);
   batch->types = pool_copy(planner->pool, planner->request->parameter_types);
   batch->has_fixed_types = study->merge->returning.count > 0 && !planner->can->parameters_in_ctas;

@@ -51,7 +51,8 @@ typedef struct batch_plan {
   const bool *is_loosely_typed;
   /* An unnamed statement's open types may have been settled by facts that are out of date. */
   bool types_by_memory;
-  span_t types;         /* of the parameters, as it was made for them */
+  bool may_have_time_literal; /* whose value depends on the settings at its Parse */
+  span_t types;               /* of the parameters, as it was made for them */
   bool has_fixed_types; /* they may have no others: a stage that returns some is made for these */
   key_names_t upsert_keys; /* as in plan_request_t */
   bool skips_unchanged, has_savepoints, can_begin_late;

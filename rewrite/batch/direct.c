@@ -11,8 +11,8 @@ enum { MOST_CLAUSES = 8 };
 
 static bool has_plain_values(const clause_t *clause) {
   VECTOR_EACH (assignment, clause->assignments)
-    if (assignment->path || assignment->kind > VALUE_DEFAULT ||
-        expression_is_row(assignment->value))
+    if (assignment->path || assignment->kind == VALUE_IN_ROW ||
+        assignment->kind == VALUE_SOURCE_COLUMN || expression_is_row(assignment->value))
       return false;
   return range_is_empty(clause->overriding);
 }
@@ -86,8 +86,9 @@ static code_t change(const study_t *study, const clause_t *clause) {
                 .returning = sql(w, "%u.@n"));
 }
 
-/* A match that was due to be written, and was not, has been changed by another transaction. It
- * might now fall to a clause that has had its turn. */
+/* The subquery gives true for a match, and so NULL only if there is none. It fails on one that was
+ * due to be written, and was not: another transaction has changed that, and it might now fall to a
+ * clause that has had its turn. */
 static code_t has_no_match(const study_t *study) {
   const writer_t *w = study->w;
   code_t is_due = sql(w, "%C > 0", verdict(study, MATCHED));

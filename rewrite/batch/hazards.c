@@ -1,5 +1,6 @@
 /* The ways in which a table lets executions with different keys meet, or shows their order. The
- * facts are read afresh, and the first execution has by then taken a lock that keeps them true. */
+ * first execution has taken a lock that keeps the facts true. But a transaction with one snapshot
+ * would read the catalog as it was before that, so it is never grouped. */
 #include "parser/tree.h"
 #include "rewrite/batch/study.h"
 #include "rewrite/catalog/function.h"
@@ -9,6 +10,7 @@ enum { KIND, INDEX_ID, NAME, IS_PLAIN_INDEX, WIDTH };
 #define OF_TABLE "table"       /* it is enough by itself */
 #define OF_DATABASE "database" /* some function may read a table; reach.c tells if it matters */
 #define OF_TRIGGER "trigger"   /* NAME is its function, or empty for a key within the table */
+#define OF_EQUALS "equals"     /* NAME is a column on which a user's = may not be its type's own */
 #define OF_INDEX "index"       /* NAME is a column, or empty for an expression */
 
 static code_t finding(const writer_t *w, const char *kind, code_t rest, code_t from, code_t where) {
@@ -18,12 +20,12 @@ static code_t finding(const writer_t *w, const char *kind, code_t rest, code_t f
 static code_t odd_tables(const study_t *study) {
   const writer_t *w = study->w;
   bool has_children = table_seems_to_have(study->planner->target, HAS_CHILDREN);
-  return finding(w, OF_TABLE, sql(w, "0::~oid, ''::~text, false"), sql(w, "~pg_class @c"),
-                 sql(w, "@c.oid %C AND (%C)", reach_family(study),
-                     SQL_ANY(w, sql(w, "@c.relkind NOT IN ('r', 'p')"),
-                             catalog_row_is_superseded(w, "c", "pg_class"),
-                             w->can->row_security ? sql(w, "@c.relrowsecurity") : nullptr,
-                             has_children ? nullptr : sql(w, "@c.relhassubclass"))));
+  return finding(
+      w, OF_TABLE, sql(w, "0::~oid, ''::~text, false"), sql(w, "~pg_class @c"),
+      sql(w, "@c.oid %C AND (%C)", reach_family(study),
+          SQL_ANY(w, sql(w, "@c.relkind NOT IN ('r', 'p')"), sql(w, "NOT " READS_COMMITTED),
+                  w->can->row_security ? sql(w, "@c.relrowsecurity") : nullptr,
+                  has_children ? nullptr : sql(w, "@c.relhassubclass"))));
 }
 
 /* Those of the user's functions that may read a table. A column, a cast or a parameter may hold any
@@ -42,7 +44,7 @@ static code_t odd_checks(const study_t *study) {
 }
 
 /* The text need not name a cast or an operator that it runs, as with an assignment, IN or LIKE.
- * Those of extensions, in languages 12 and 13, are judged only if it does. */
+ * Those of extensions, in C, are judged only if it does. */
 static code_t odd_unnamed_calls(const study_t *study) {
   const writer_t *w = study->w;
   code_t functions =
@@ -50,7 +52,29 @@ static code_t odd_unnamed_calls(const study_t *study) {
                 sql(w, "SELECT oprcode::~oid FROM ~pg_operator WHERE oid >= " FIRST_USER_OID));
   return finding(
       w, OF_DATABASE, sql(w, "0, '', false"), sql(w, "~pg_proc @p"),
-      sql(w, "@p.oid = ANY (ARRAY%Q) AND @p.provolatile <> 'i' AND @p.prolang > 13", functions));
+      sql(w, "@p.oid = ANY (ARRAY%Q) AND @p.provolatile <> 'i' AND NOT " IS_IN_C, functions));
+}
+
+/* Rows are ranked by the equality of the column's type, which is in its default operator class. */
+static code_t odd_equalities(const study_t *study) {
+  const writer_t *w = study->w;
+  code_t is_own =
+      sql_exists(w, sql(w, "~pg_amop @m JOIN ~pg_opclass @s ON @s.opcfamily = @m.amopfamily"),
+                 sql(w, "@m.amopopr = @o.oid AND @s.opcdefault AND @s.opcintype >= " FIRST_USER_OID
+                        " OFFSET 0"));
+  code_t is_cast = sql_exists(w, sql(w, "~pg_cast"),
+                              sql(w, "castsource = @a.atttypid AND castcontext = 'i' AND "
+                                     "casttarget IN (@o.oprleft, @o.oprright)"));
+  code_t is_loose = sql_exists(
+      w, sql(w, "~pg_type @y"),
+      sql(w, "@y.oid IN (@a.atttypid, @o.oprleft, @o.oprright) AND @y.typtype IN ('d', 'p')"));
+  return finding(w, OF_EQUALS, sql(w, "0, @a.attname::~text, false"),
+                 sql(w, "~pg_operator @o, ~pg_attribute @a"),
+                 sql(w,
+                     "@o.oid >= " FIRST_USER_OID
+                     " AND @o.oprname = '=' AND @a.attrelid = %C AND @a.attnum > 0\n"
+                     "AND NOT %C AND (@a.atttypid IN (@o.oprleft, @o.oprright) OR %C OR %C)",
+                     table_oid(w, study->planner->target), is_own, is_cast, is_loose));
 }
 
 /* The foreign key of a partition may lead to its parent, and so back to itself. */
@@ -86,7 +110,7 @@ static code_t unique_indexes(const study_t *study) {
 static bool read_findings(const study_t *study, cells_t *cells) {
   const writer_t *w = study->w;
   code_t all = UNION_ALL(w, odd_tables(study), odd_checks(study), odd_unnamed_calls(study),
-                         triggers(study), unique_indexes(study));
+                         odd_equalities(study), triggers(study), unique_indexes(study));
   return catalog_query(study->planner->catalog, ASK_ROWS, FACTS_CURRENT,
                        sql(w, "%C\nORDER BY 2", all), cells);
 }
@@ -105,6 +129,8 @@ static bool check_calls(const study_t *study, cells_t calls) {
   VECTOR_EACH (name, calls) {
     sql_add(w, &list, sql(w, "%L", *name));
     casts |= span_is(*name, ANY_CAST);
+    if (span_is(*name, "current_setting") && w->can->plans == PLANS_ONE_STATEMENT)
+      study_decline(study, "a group changes settings");
   }
   if (list.count == 0 || !w->can->full_catalog)
     return true;
@@ -117,12 +143,12 @@ static bool check_calls(const study_t *study, cells_t calls) {
              .from = sql(w, "~pg_operator @o JOIN ~pg_proc @p ON @p.oid = @o.oprcode"),
              .where = sql(w,
                           "@o.oprname IN (%C) AND " IS_UNSTEADY " AND (@o.oid < " FIRST_USER_OID
-                          " OR @p.prolang <= 13 OR @p.proretset)",
+                          " OR " IS_IN_C " OR @p.proretset)",
                           names)),
       casts ? SELECT(w, .items = sql(w, "@p.proname"),
                      .from = sql(w, "~pg_cast @o JOIN ~pg_proc @p ON @p.oid = @o.castfunc"),
                      .where = sql(w, "@o.castfunc >= " FIRST_USER_OID
-                                     " AND @p.provolatile = 'v' AND @p.prolang <= 13"))
+                                     " AND @p.provolatile = 'v' AND " IS_IN_C))
             : nullptr);
   cells_t found;
   if (!catalog_query(study->planner->catalog, ASK_ROWS, FACTS_CURRENT, query, &found))
@@ -246,10 +272,13 @@ static void check_findings(study_t *study, const writes_t *writes, cells_t cells
     span_t *row = cells.items + at;
     end = at + WIDTH;
     if (span_is(row[KIND], OF_TABLE))
-      study_decline(study, "the table has a policy or a foreign part");
+      study_decline(study, "the table has a policy or a foreign part, or the snapshot is old");
     study->rests_on_reach |= span_is(row[KIND], OF_DATABASE);
     if (span_is(row[KIND], OF_TRIGGER) && !trigger_is_harmless(study, writes, row[NAME]))
       study_decline(study, "a trigger or a foreign key may show the order of the rows");
+    VECTOR_EACH (part, study->key)
+      if (span_is(row[KIND], OF_EQUALS) && span_equal(row[NAME], part->column->name))
+        study_decline(study, "= may find keys equal that their type does not");
     if (!span_is(row[KIND], OF_INDEX))
       continue;
     while (end < cells.count && span_equal(cells.items[end + INDEX_ID], row[INDEX_ID]))

@@ -2,7 +2,7 @@
 #include "rewrite/batch/study.h"
 
 static plain_kind_t kind_of_column(const column_t *column) {
-  if (column->is_domain || column->sameness > SAME_IF_EQUAL)
+  if (column->is_domain || column->sameness != SAME_IF_EQUAL)
     return PLAIN_NOT;
   return SPAN_IN(column->plain_type, "smallint", "integer", "bigint") ? PLAIN_INTEGER
          : SPAN_IN(column->plain_type, "text", "character varying")   ? PLAIN_TEXT
@@ -15,7 +15,7 @@ static plain_kind_t kind_of_cast(const writer_t *w, const node_t *cast) {
   uint32_t words = 0;
   for (uint32_t at = node_child(cast, 0)->range.to; at < cast->range.to; at++)
     words += !token_is(w->tokens, at, ")");
-  if (words != 2) /* one leads to the type */
+  if (words != 2) /* :: or AS, and the type */
     return PLAIN_NOT;
   span_t type = node_cast_type(cast, w->tokens, w->pool);
   return SPAN_IN(type, "smallint", "int", "integer", "bigint", "int2", "int4", "int8")
@@ -25,7 +25,7 @@ static plain_kind_t kind_of_cast(const writer_t *w, const node_t *cast) {
                                             : PLAIN_NOT;
 }
 
-static const node_t *under_idle_casts(const writer_t *w, const node_t *node, plain_kind_t kind) {
+static const node_t *without_casts_to(const writer_t *w, const node_t *node, plain_kind_t kind) {
   while (node->kind == NODE_CAST && kind_of_cast(w, node) == kind)
     node = node_child(node, 0);
   return node;
@@ -34,10 +34,10 @@ static const node_t *under_idle_casts(const writer_t *w, const node_t *node, pla
 /* Returns false if the value is more than a parameter. It reads nothing but the source. */
 static bool add_parameter(const study_t *study, plain_part_t *part, const expression_t *value) {
   const writer_t *w = study->w;
-  const node_t *node = under_idle_casts(w, value->text.tree, part->kind);
+  const node_t *node = without_casts_to(w, value->text.tree, part->kind);
   if (node->kind == NODE_NAME && value->references.count == 1 &&
       !value->references.items[0].has_path)
-    node = under_idle_casts(w, shape_output_of(study, value->references.items)->value, part->kind);
+    node = without_casts_to(w, shape_output_of(study, value->references.items)->value, part->kind);
   if (node->kind != NODE_PARAMETER)
     return false;
   VECTOR_PUSH(w->pool, part->parameters,

@@ -84,7 +84,7 @@ static code_t links(const writer_t *w, code_t words) {
                 .where = sql(w, "LEAST(@from, @to) >= " FIRST_USER_OID));
 }
 
-/* The casts and operators of extensions, in languages 12 and 13, are judged by their names. */
+/* The casts and operators of extensions, in C, are judged by their names. */
 code_t reach_unsteady_functions(const study_t *study) {
   const writer_t *w = study->w;
   code_t words = list_words(study);
@@ -96,5 +96,5 @@ code_t reach_unsteady_functions(const study_t *study) {
                      "JOIN ~pg_proc @p ON @p.oid = @d.refobjid"),
       .where = sql(w, "@p.provolatile <> 'i' AND (@d.classid = '~pg_constraint'::~regclass\n"
                       "  OR @d.classid IN ('~pg_cast'::~regclass, '~pg_operator'::~regclass)"
-                      " AND @p.prolang > 13)"));
+                      " AND NOT " IS_IN_C ")"));
 }

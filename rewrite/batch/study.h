@@ -5,6 +5,9 @@
 #include "rewrite/batch/batch.h"
 
 #define FIRST_USER_OID "16384"
+/* Tests of the function @p, and of the transaction. */
+#define IS_IN_C "(@p.prolang IN (12, 13))"
+#define READS_COMMITTED "(~left(~current_setting('transaction_isolation'), 4) = 'read')"
 
 /* One column of the source's row. */
 typedef struct {
@@ -28,7 +31,8 @@ typedef struct {
   map_t outputs_by_name;
   VECTOR(key_part_t) key;
   bool key_is_unique;  /* no two rows of the target match one execution */
-  bool rests_on_reach; /* which the stamp does not cover */
+  bool rests_on_reach; /* so it cannot be kept: the stamp does not cover all types */
+  bool may_have_time_literal;
   span_t stamp;
 } study_t;
 

@@ -27,12 +27,14 @@ bool policies_may_hide(const planner_t *planner, const table_t *table, key_names
 }
 
 /* If the client has changed the setting itself, the first of these undoes that, and the plan's own
- * reads are refused instead. */
+ * reads are refused instead. A procedure may not SET LOCAL; a failure undoes either kind. */
 static void add_turn(const planner_t *planner, const char *summary) {
   planner_add_step(planner,
-                   sql(planner->w, "SELECT set_config(" SETTING ",\n"
-                                   "  CASE WHEN current_setting(" SETTING ") IN ('on', 'true')\n"
-                                   "  THEN 'off' ELSE 'on' END, true)"),
+                   sql(planner->w,
+                       "SELECT set_config(" SETTING ",\n"
+                       "  CASE WHEN current_setting(" SETTING ") IN ('on', 'true')\n"
+                       "  THEN 'off' ELSE 'on' END, %s)",
+                       planner->catalog->is_for_routine ? "false" : "true"),
                    (step_t){.reply = REPLY_QUIET, .name = "check", .summary = summary});
 }
 

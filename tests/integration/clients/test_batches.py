@@ -210,6 +210,12 @@ ONE_BY_ONE = [
     case("a default that reads the target",
          more=f"{SIZE}; ALTER TABLE t ALTER u SET DEFAULT size()"),
     case("a check that reads the target", more=f"{SIZE}; ALTER TABLE t ADD CHECK (size() < 90)"),
+    case("an = of the user's own", merge(source=SOURCE.replace("$1 AS int", "$1 AS varchar")),
+         "CREATE FUNCTION alike(varchar, varchar) RETURNS bool LANGUAGE sql IMMUTABLE AS "
+         "'SELECT lower($1) = lower($2)';"
+         "CREATE OPERATOR = (LEFTARG = varchar, RIGHTARG = varchar, PROCEDURE = alike)",
+         [(f"{'aA'[n % 2]}{n // 2}", n) for n in range(COUNT)],
+         "CREATE TABLE t (k varchar(9) PRIMARY KEY, v int)"),
     case("a subquery", merge("WHEN MATCHED THEN UPDATE SET v = (SELECT max(v) + 1 FROM t AS o)")),
     case("a source of several rows", merge(source=SOURCE.replace(
         "CAST($1 AS int)", "generate_series($1::int, $1 + 1)"))),
@@ -312,6 +318,41 @@ def test_a_row_that_is_changed_while_its_group_runs(pair, database, clauses, oth
     pair.create(f"{other} WHERE k = 45; INSERT INTO go DEFAULT VALUES")
     assert lines_of(pair.client.read_until("Z")) == lines_of(pair.native.exchange(messages, "Z"))
     pair.agree()
+
+
+@pytest.mark.parametrize("is_studied", [False, True])
+def test_an_index_that_is_newer_than_the_snapshot_is_not_missed(pair, is_studied):
+    """In order, a value is inserted before it is given up. A group would update first."""
+    pair.create(TABLE)
+    sql = merge(SET_U, "WHEN NOT MATCHED THEN INSERT (k, u) VALUES (s.k, s.v)")
+    rows = [(n, n) for n in range(1, COUNT)]
+    pair.agree(parse(sql, "put"), *executions(rows if is_studied else rows[:1], statement="put"),
+               SYNC)
+    pair.agree(query("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"))
+    pair.create("CREATE UNIQUE INDEX ON t (u)")
+    pair.agree(*executions([rows[0], (500, 2), (2, 900), *rows[2:]], statement="put"), SYNC)
+    assert pair.client.status == "E"
+
+
+@pytest.mark.parametrize("type_", ["text", "varchar(9)", "char(5)", "bytea", "json", "bool"])
+def test_a_null_stays_one_whatever_array_nulls_says(pair, type_):
+    pair.create(f"CREATE TABLE t (k int PRIMARY KEY, v {type_})")
+    pair.agree(query("SET array_nulls = off"), *batch(
+        merge(INSERT, source=SOURCE.replace("$2 AS int", f"$2 AS {type_}")),
+        [(n, None if n % 2 else "true") for n in range(COUNT)]))
+
+
+@pytest.mark.parametrize("plan", ["postgres"])
+@pytest.mark.parametrize("value", ["'now'", "'2020-01-01'",
+                                   "to_timestamp(length(current_setting('lock_timeout')))"])
+def test_a_value_is_that_of_the_prepared_statement(pair, value):
+    pair.create("CREATE TABLE t (k int PRIMARY KEY, at timestamptz)")
+    sql = merge(f"WHEN NOT MATCHED THEN INSERT (k, at) VALUES (s.k, {value})")
+    for messages in ([query("SET timezone = 'UTC'")], [parse(sql, "put"), SYNC],
+                     [query("SET timezone = 'Etc/GMT-9'")],
+                     [*executions(MANY_ROWS, statement="put"), SYNC]):
+        pair.client.exchange(messages, "Z")
+    assert pair.client.sql("SELECT count(*), count(DISTINCT at) FROM t").rows == [("250", "1")]
 
 
 def test_a_trigger_that_the_transaction_adds_between_its_batches_is_seen(pair):
