@@ -91,6 +91,7 @@ typedef struct {
   VECTOR(step_t) steps;
   bool needs_transaction; /* its steps must share one */
   bool uses_stage;
+  bool has_savepoint;   /* STAGE_SAVEPOINT, between the making of its stages and their use */
   bool is_upsert;       /* it stands for INSERT ... ON CONFLICT, and so has INSERT's tag */
   bool counts_on_retry; /* it fails with RAISED_CONCURRENT_CHANGE where another plan would go on */
   bool pauses_jit;      /* see plans/postgres/jit.h */
@@ -127,6 +128,8 @@ const char *plan_name(plan_kind_t kind);
 /* Steps that pass on EXECUTE's arguments prepare a statement of this name. A failure may leave it.
  */
 #define EXECUTED_STEP GENERATED_PREFIX "executed"
+
+#define STAGE_SAVEPOINT "mergeproxy_staged"
 
 /* Whether a faulty MERGE should go to the server as it is: its MERGE may be newer than ours. */
 bool plan_leaves_errors_to_server(const profile_t *server, const rewrite_options_t *options);

@@ -18,6 +18,13 @@ static bool keep_parameters(portal_t *portal, span_t body) {
   return true;
 }
 
+/* Greenplum takes no BEGIN once a Bind has reached its segments. */
+static bool begins_first(const session_t *session, const prepared_t *prepared) {
+  runnable_t what = extended_runnable(session, prepared, prepared->planned);
+  return session->server.kind == SERVER_GREENPLUM && runnable_is_stand_in(what) &&
+         what.planned->plan.starts_at_bind;
+}
+
 /* The count must come as text, whatever formats the client asks for the rows that it will not get.
  * Returns false, having sent nothing, if there is no memory for it. */
 static bool send_bind(session_t *session, prepared_t *prepared, span_t body, uint64_t lock) {
@@ -33,6 +40,8 @@ static bool send_bind(session_t *session, prepared_t *prepared, span_t body, uin
     registry_settle(&session->registry, &portal->layer, false);
     return false;
   }
+  if (begins_first(session, prepared) && !extended_transaction_is_in_doubt(session))
+    extended_ensure_block(session, nullptr);
   portal->lock_digest = lock;
   group_note_bind(&session->grouping, bind.result_formats);
   if (runnable_is_stand_in(what) && !what.callee && buf_len(&prepared->parameter_types) == 0)
@@ -163,7 +172,8 @@ fate_t bind_take(session_t *session, const message_t *message) {
   }
   if (may_see_more)
     return MESSAGE_WHOLE;
-  if (locks_first(session, prepared) && extended_transaction_is_in_doubt(session))
+  if ((locks_first(session, prepared) || begins_first(session, prepared)) &&
+      extended_transaction_is_in_doubt(session))
     return client_await_quiet(session);
   if (name.len > 0)
     kept_see_task(session);

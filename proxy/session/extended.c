@@ -77,7 +77,8 @@ task_t *extended_new_task(session_t *session, const task_kind_t *kind, prepared_
 static bool wants_block(const session_t *session, const portal_t *portal) {
   if (session->server.kind != SERVER_GREENPLUM)
     return session->server.kind == SERVER_REDSHIFT;
-  const planned_t *planned = extended_runnable(session, portal->prepared, portal->planned).planned;
+  const planned_t *planned =
+      portal ? extended_runnable(session, portal->prepared, portal->planned).planned : nullptr;
   return session->batch.state != BATCH_HAS_RUN && session->options->lock != LOCK_TABLE &&
          !(planned && planned->plan.starts_at_bind);
 }

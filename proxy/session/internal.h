@@ -69,6 +69,7 @@ struct session {
   bool awaits_quiet; /* the client's next message waits until the server owes nothing */
   intake_t intake;
   leftovers_t leftovers;
+  bool may_leave_savepoint; /* STAGE_SAVEPOINT may be among them */
   expectations_t expected;
   batch_t batch;
 

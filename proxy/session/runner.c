@@ -183,6 +183,7 @@ void runner_start(session_t *session, task_t *task) {
   assert(task->runner.next == 0);
   task_enter(task, TASK_RUNNING);
   task_note_plan(session, task);
+  session->may_leave_savepoint |= task->planned->plan.has_savepoint;
   if (session->leftovers == LEFTOVERS_NONE)
     session->leftovers = LEFTOVERS_POSSIBLE;
   if (task->planned->executed.len > 0)

@@ -102,6 +102,17 @@ bool session_is_over_budget(const session_t *session) {
          budget_is_spent();
 }
 
+/* A failure behind a plan's savepoint frees none of the transaction's locks, as the MERGE's own
+ * would. Whichever of these fails, the transaction stays failed. */
+static void fail_outside_savepoint(session_t *session, const handling_t *chore) {
+  send_sql(session, SPAN("ROLLBACK TO " STAGE_SAVEPOINT), chore);
+  send_sql(session, SPAN("RELEASE " STAGE_SAVEPOINT), chore);
+  send_sql(session, SPAN(FAILING_SQL), chore);
+  send_own_sync(session);
+  send_close(session, 'P', SPAN(OWN_NAME), chore);
+  send_close(session, 'S', SPAN(OWN_NAME), chore);
+}
+
 static void tidy_up(session_t *session) {
   if (session_has_open_batch(session) || session->intake != INTAKE_REQUESTS)
     return;
@@ -110,9 +121,12 @@ static void tidy_up(session_t *session) {
     send_close(session, 'P', SPAN(OWN_NAME), &chore);
     send_close(session, 'S', SPAN(OWN_NAME), &chore);
     send_close(session, 'S', SPAN(EXECUTED_STEP), &chore);
+    if (session->may_leave_savepoint && session->transaction.status == 'E')
+      fail_outside_savepoint(session, &chore);
     send_own_sync(session);
   }
   session->leftovers = LEFTOVERS_NONE;
+  session->may_leave_savepoint = false;
 }
 
 /* Whatever waits, waits for the server to owe nothing, and for a gap between messages: a COPY may

@@ -134,6 +134,11 @@ bool catalog_is_users_own(catalog_t *catalog, span_t name) {
   return trust(catalog, name)->is_users_own;
 }
 
+bool catalog_may_run_users_code(catalog_t *catalog, span_t name) {
+  const function_t *function = trust(catalog, name);
+  return function->is_users_own || (kind_of(name) != FUNCTION && function->is_listed);
+}
+
 /* Where none of the names had a row, it is enough that none has one now, and quicker to plan. SQL
  * that is stored must outlast a new extension. */
 static code_t has_changed(const catalog_t *catalog, kind_t kind) {

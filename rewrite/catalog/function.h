@@ -14,6 +14,8 @@ bool catalog_read_functions(catalog_t *catalog, cells_t names, freshness_t fresh
 /* These assume that the name was read, and record a "no". */
 bool catalog_is_volatile(catalog_t *catalog, span_t name);
 bool catalog_is_users_own(catalog_t *catalog, span_t name);
+/* The same, or it is an operator or a cast, and some user or extension has made one so named. */
+bool catalog_may_run_users_code(catalog_t *catalog, span_t name);
 
 /* A test that one of those noes has become a yes; empty if there was none. */
 code_t functions_have_changed(const catalog_t *catalog);

@@ -43,3 +43,21 @@ MERGE INTO t USING (SELECT 7 AS k, 1 AS d) o ON t.k = o.k
 WHEN MATCHED AND 1 / (t.j - o.d) > 0 THEN UPDATE SET v = 0
 WHEN NOT MATCHED THEN INSERT VALUES (o.k, 0, 0);
 SELECT * FROM t;
+
+-- What looks like a column, or like an operator, reads what the UPDATE changes.
+CREATE FUNCTION doubled(t) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 2 * $1.v'; -- not on stand-ins: PostgreSQL's own
+-- not on stand-ins: PostgreSQL's own
+MERGE INTO t USING (SELECT 7 AS k, 0 AS doubled) o ON t.k = o.k AND t.doubled = o.doubled
+WHEN MATCHED THEN UPDATE SET v = 1 WHEN NOT MATCHED THEN INSERT VALUES (o.k, 0, 0);
+SELECT * FROM t;
+CREATE FUNCTION total(int, int) RETURNS int LANGUAGE sql STABLE AS 'SELECT CAST(sum(v) AS int) FROM chain'; -- not on stand-ins: PostgreSQL's own
+CREATE OPERATOR ### (PROCEDURE = total, LEFTARG = int, RIGHTARG = int); -- not on stand-ins: PostgreSQL's own
+-- not on stand-ins, greenplum-cluster: a segment's function cannot read a table
+MERGE INTO chain c USING chain p ON c.k = p.next WHEN MATCHED THEN UPDATE SET v = 100
+WHEN NOT MATCHED THEN INSERT VALUES (p.next, 0, p.v ### 1);
+SELECT * FROM chain;
+
+-- No row of the source is needed, but it must make sense.
+MERGE INTO t USING nowhere ON false WHEN NOT MATCHED BY SOURCE THEN DELETE;
+MERGE INTO t USING (SELECT nothing FROM s) o ON false WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = 0;
+SELECT * FROM t;

@@ -1,5 +1,6 @@
 /* The MERGEs that need no stage: a plain DELETE or UPDATE, a plain INSERT, or one and then the
  * other. */
+#include "rewrite/catalog/function.h"
 #include "rewrite/plans/warehouse/shape.h"
 #include "rewrite/plans/with.h"
 
@@ -44,13 +45,21 @@ bool direct_can_delete(const warehouse_t *wh) {
          !span_equal(merge_relation(merge, 0)->name, wh->table->name);
 }
 
+static bool is_column_of_source(const warehouse_t *wh, span_t name) {
+  const source_t *source = &wh->merge->source;
+  VECTOR_EACH (column, source->columns)
+    if (source->is_one_row && source->has_known_columns && span_equal(*column, name))
+      return true;
+  return columns_find(wh->source_columns, name);
+}
+
+/* Any other name could be a system column, or call a function of the whole row. */
 static bool is_plain_reference(const warehouse_t *wh, match_t scope, const reference_t *reference) {
   const column_t *column = filter_column_of(wh, scope, reference);
-  if (reference->names_schema || (column && column->is_generated))
-    return false;
-  return column || planner_source_is_one_row(wh->planner)
-             ? !column_is_system(reference->column)
-             : columns_find(wh->source_columns, reference->column) != nullptr;
+  if (column)
+    return !reference->names_schema && !column->is_generated;
+  return !reference->names_schema && reference->relation != RELATION_TARGET &&
+         is_column_of_source(wh, reference->column);
 }
 
 /* Whether the part depends on nothing but columns that both statements see alike. */
@@ -80,12 +89,28 @@ static codes_t source_keys(const warehouse_t *wh) {
   return keys;
 }
 
-/* Only PostgreSQL can check the copy without reading the target a third time. */
+/* A stage holds only the rows that are acted on, so a copy pays only if that is likely to be all.
+ * And only PostgreSQL can check the copy without reading the target a third time. */
 bool direct_may_copy_source(const warehouse_t *wh) {
   const planner_t *planner = wh->planner;
+  const clause_t *update = only_clause(wh, MATCHED);
+  const clause_t *insert = only_clause(wh, NOT_MATCHED);
+  if (!update || update->action != ACTION_UPDATE || !insert || insert->action != ACTION_INSERT ||
+      insert->condition)
+    return false;
+  for (size_t i = 0; update->condition && i < update->condition->references.count; i++)
+    if (!relation_is_source(update->condition->references.items[i].relation))
+      return false;
   return wh->can->writable_with && !planner->catalog->is_for_routine && !planner->skips_unchanged &&
-         !stage_may_be_kept(wh) && wh->merge->source.is_one_table &&
-         merge_count(wh->merge, ALL_UPDATES) == 1 && merge_count(wh->merge, ALL_CHANGES) == 1;
+         !stage_may_be_kept(wh) && wh->merge->source.is_one_table;
+}
+
+/* An operator or a cast of the user's could read the target, which an earlier write has changed. */
+static bool may_run_users_code(const warehouse_t *wh) {
+  VECTOR_EACH (name, wh->merge->calls)
+    if (catalog_may_run_users_code(wh->planner->catalog, *name))
+      return true;
+  return false;
 }
 
 /* Both statements must see the same source. Others may write to a table, so it is copied. */
@@ -105,8 +130,9 @@ static bool can_update(const warehouse_t *wh) {
   if (!clause || clause->action != ACTION_UPDATE || merge_count(merge, ALL_CHANGES) > 1 ||
       can_fail(clause->condition) || merge->copies_rows || merge->with_count > 0 ||
       !wh->can->full_catalog || planner->skips_unchanged || planner->request->is_executed ||
-      !can_read_source_again(wh) || wh->table->kind != TABLE_PLAIN || wh->has_triggers ||
-      table_has(wh->table, HAS_TRIGGERS_BEYOND_OWN_KEYS) || !table_has(wh->table, MAY_SELECT))
+      may_run_users_code(wh) || !can_read_source_again(wh) || wh->table->kind != TABLE_PLAIN ||
+      wh->has_triggers || table_has(wh->table, HAS_TRIGGERS_BEYOND_OWN_KEYS) ||
+      !table_has(wh->table, MAY_SELECT))
     return false;
   VECTOR_EACH (part, merge->parts)
     if (!is_plain_part(wh, part))
@@ -202,7 +228,7 @@ static bool is_blind_to_delete(const warehouse_t *wh) {
   VECTOR_EACH (column, wh->columns->list)
     if (usage_of(wh, column)->default_reads)
       return false;
-  if (!source || target->kind != TABLE_PLAIN || wh->has_triggers ||
+  if (!source || target->kind != TABLE_PLAIN || wh->has_triggers || may_run_users_code(wh) ||
       (span_equal(source->name, target->name) &&
        span_equal(table_schema(source), table_schema(target))))
     return false;

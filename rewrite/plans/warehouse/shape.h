@@ -120,7 +120,6 @@ typedef struct {
   VECTOR(stage_t *) stages; /* the first holds the verdicts; only a very wide MERGE has more */
   outcomes_t outcomes;
   returning_t *returning;
-  bool has_savepoint; /* between the making of the stages and their use */
   bool copies_source; /* into a temp table, since it is read more than once */
 } warehouse_t;
 

@@ -128,12 +128,12 @@ static bool add_creation(const warehouse_t *wh, stage_t *stage, size_t index) {
 /* When a statement fails on one of Greenplum's segments, the transaction's new tables vanish there
  * at once. A process that has yet to open the stage may then be the first to report an error. A
  * failure after a savepoint leaves them be. */
-static void add_savepoint(warehouse_t *wh) {
+static void add_savepoint(const warehouse_t *wh) {
   const plan_request_t *request = wh->planner->request;
-  wh->has_savepoint =
-      wh->can->segments && request->purpose == PURPOSE_RUN && request->takes_savepoint;
-  if (wh->has_savepoint)
-    add_quiet(wh, sql(wh->w, "SAVEPOINT @staged"), nullptr);
+  if (!wh->can->segments || request->purpose != PURPOSE_RUN || !request->takes_savepoint)
+    return;
+  wh->planner->plan->has_savepoint = true;
+  add_quiet(wh, sql(wh->w, "SAVEPOINT " STAGE_SAVEPOINT), nullptr);
 }
 
 static void add_analysis(const warehouse_t *wh) {
@@ -185,8 +185,8 @@ void stage_add_steps(warehouse_t *wh) {
 void stage_add_cleanup(const warehouse_t *wh) {
   const writer_t *w = wh->w;
   wh->planner->plan->uses_stage = true;
-  if (wh->has_savepoint)
-    add_quiet(wh, sql(w, "RELEASE SAVEPOINT @staged"), nullptr);
+  if (wh->planner->plan->has_savepoint)
+    add_quiet(wh, sql(w, "RELEASE " STAGE_SAVEPOINT), nullptr);
   /* The name of a stage with columns of the source's does not tell their types. */
   if (stage_may_be_kept(wh) && wh->planner->request->earlier_stage_count % REUSES_PER_STAGE != 0 &&
       !wh->copies_source && !returning_source(wh))

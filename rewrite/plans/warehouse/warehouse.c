@@ -120,7 +120,11 @@ static void take_lock(const warehouse_t *wh) {
 }
 
 /* The stage's statement has one scope for all clauses, and takes more than a MERGE would. */
-static bool needs_check(const planner_t *, const part_t *part) {
+static bool needs_check(const planner_t *planner, const part_t *part) {
+  /* With no join and no INSERT, no step names the source. */
+  if (part->role == ROLE_ON && planner_never_matches(planner) &&
+      merge_count(planner->merge, ALL_INSERTS) == 0)
+    return true;
   VECTOR_EACH (reference, part->expression->references)
     if (reference->kind == REFERENCE_BARE &&
         (reference->is_in_subquery || reference_is_bare_system_column(reference) ||

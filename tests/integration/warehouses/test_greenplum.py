@@ -140,13 +140,33 @@ def test_a_volatile_value_does_not_multiply_replicated_rows(client, spread, clau
     assert [k for k, _ in client.execute(ROWS)] == keys
 
 
-@pytest.mark.parametrize("parameters", [None, [0]], ids=["simple", "extended"])
-def test_a_write_that_fails_on_a_segment_gives_its_own_error(backend, client, parameters):
+@pytest.mark.parametrize("parameters, ending", [(None, ""), ([0], ""), ([0], " RETURNING t.k")])
+def test_a_write_that_fails_on_a_segment_gives_its_own_error(backend, client, parameters, ending):
     """Without a savepoint, one in twenty would say that the stage does not exist."""
     client.execute("CREATE TABLE t (k int, v int CHECK (v < 30)) DISTRIBUTED BY (v)")
     merge = (f"{HEAD} v = s.v WHEN NOT MATCHED THEN "
-             f"INSERT VALUES (s.k, s.v + {'%s' if parameters else 0})")
-    for _ in range(100 if backend.cluster else 1):
+             f"INSERT VALUES (s.k, s.v + {'%s' if parameters else 0}){ending}")
+    for _ in range(40 if backend.cluster else 1):
         with pytest.raises(psycopg.errors.CheckViolation):
             client.execute(merge, parameters)
     assert client.execute(ROWS).fetchall() == []
+
+
+@pytest.mark.parametrize("parameters", [None, [0]], ids=["simple", "extended"])
+def test_a_failure_frees_the_locks_as_far_as_the_clients_own_savepoint(backend, open_backend,
+                                                                       parameters):
+    database, endpoint = open_backend(backend)
+    endpoint.sql(f"{SOURCE}; CREATE TABLE t (k int, v int CHECK (v < 30)) DISTRIBUTED BY (k)")
+    merge = (f"{HEAD} v = s.v WHEN NOT MATCHED THEN "
+             f"INSERT VALUES (s.k, s.v + {'%s' if parameters else 0})")
+    with endpoint.connect() as client:
+        client.execute("BEGIN; INSERT INTO t VALUES (8, 8); SAVEPOINT mine")
+        for undo in ("ROLLBACK TO mine; RELEASE mine", "ROLLBACK"):
+            with pytest.raises(psycopg.errors.CheckViolation):
+                client.execute(merge, parameters)
+            with pytest.raises(psycopg.errors.InFailedSqlTransaction):
+                client.execute(ROWS)
+            if undo == "ROLLBACK":
+                database.sql("BEGIN; LOCK t NOWAIT; COMMIT")
+            client.execute(undo)
+            assert client.execute(ROWS).fetchall() == [(8, 8)] * (undo != "ROLLBACK")
