@@ -210,6 +210,13 @@ def excuse(judge, subject, merge, sql, expected, got):
         several = sql.count("THEN UPDATE") > 1
         if subject.is_redshift and several and failed_cleanly(judge, merge, got):
             return "refused: on Redshift, one UPDATE clause made a row look like another's"
+    if got.sqlstate == "0A000" and "takes one UPDATE clause" in got.replies[-1].message:
+        has_trigger = merge.alters and "EACH STATEMENT" in " ".join(merge.world.alteration.make)
+        repeats_verb = max(sql.count("THEN UPDATE"), sql.count("THEN DELETE")) > 1
+        if (has_trigger and repeats_verb and merge.world.shape == "view"
+                and subject.owner.info.server_version < 100000
+                and failed_cleanly(judge, merge, got)):
+            return "refused: on 9.x a view's statement triggers would fire for each clause"
     if got.sqlstate == "0A000" and "skip-level correlations" in got.replies[-1].message:
         if merge.world.greenplum and failed_cleanly(judge, merge, got):
             return "refused: Greenplum's planner cannot correlate across two levels"
