@@ -297,7 +297,7 @@ static bool consider(session_t *session, prepared_t *prepared, const message_t *
       found.may_grow && is_busy && (is_staged || grouping->repeats >= PROMISING_REPEATS);
   /* After a Sync, the server is idle only because the client has just gone on. */
   if (!is_busy && session->batch.state != BATCH_HAS_RUN &&
-      (is_staged ? found : group_gather(session, message->onward, most, nullptr)).may_grow)
+      group_gather(session, message->onward, most, nullptr).may_grow)
     return run_singly(grouping, 1);
   /* A server that keeps up with the client is not made to report after every few executions. */
   bool keeps_up = !is_busy && !is_staged && grouping->repeats >= PROMISING_REPEATS;
