@@ -55,6 +55,7 @@ enum { ALWAYS = 0, NEVER = INT_MAX };
   X(lock_after_reading,      ALWAYS, ALWAYS, NEVER)  /* else a read fixes the snapshot */          \
   X(parameters_in_ctas,      ALWAYS, ALWAYS, NEVER)                                                \
   X(guesses_table_size,      ALWAYS, ALWAYS, NEVER)  /* else a new table needs ANALYZE */          \
+  X(lazy_subqueries,         ALWAYS, NEVER,  NEVER)  /* a false one spares the scans beside it */  \
   X(cheap_fences,            ALWAYS, ALWAYS, NEVER)                                                \
   X(full_join_on_constants,  90600,  90600,  ALWAYS) /* else it folds them, and lacks an equality */\
   X(optional_settings,       90600,  90600,  NEVER)  /* current_setting(name, true) */             \

@@ -41,7 +41,7 @@ typedef struct {
   bool can_retry;             /* if this run fails, it is planned and run again without this */
   bool is_alone;              /* it has its transaction to itself */
   bool is_in_block;           /* it runs between BEGIN and COMMIT, the client's or the proxy's */
-  bool takes_savepoint;       /* it is known to, also if that was not so when it took its lock */
+  bool takes_savepoint;       /* a block is open, perhaps only since the lock was asked for */
   size_t earlier_stage_count; /* how many plans of this transaction have used one */
   cells_t variables;          /* for PURPOSE_ROUTINE: those in scope, as they are written */
   gains_t gains;

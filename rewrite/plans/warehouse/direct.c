@@ -71,8 +71,8 @@ static bool is_plain_part(const warehouse_t *wh, const part_t *part) {
          filter_can_drop_alias(wh, part->expression);
 }
 
-/* The source's column that ON equates with this one by the equality that also groups it, or NULL.
- */
+/* The source's column that ON equates with this one, or NULL. It must have the same type: two of
+ * its values could otherwise be equal to one of the target's. */
 static const column_t *source_key(const warehouse_t *wh, const column_t *column) {
   const reference_t *joined = expression_lone_reference(usage_of(wh, column)->joined);
   const column_t *other = joined && joined->relation != RELATION_TARGET
@@ -89,20 +89,33 @@ static codes_t source_keys(const warehouse_t *wh) {
   return keys;
 }
 
-/* A stage holds only the rows that are acted on, so a copy pays only if that is likely to be all.
- * And only PostgreSQL can check the copy without reading the target a third time. */
-bool direct_may_copy_source(const warehouse_t *wh) {
-  const planner_t *planner = wh->planner;
+static bool is_of_source_alone(const expression_t *expression) {
+  VECTOR_EACH (reference, expression->references)
+    if (!relation_is_source(reference->relation))
+      return false;
+  return true;
+}
+
+/* A stage holds only the rows that are acted on, so a copy pays only if that is likely to be all:
+ * every new row is inserted, and no condition compares with the target. A copy has no statistics,
+ * so a filter on it could also lead the server to a nested loop. */
+static bool may_act_on_all(const warehouse_t *wh) {
   const clause_t *update = only_clause(wh, MATCHED);
   const clause_t *insert = only_clause(wh, NOT_MATCHED);
-  if (!update || update->action != ACTION_UPDATE || !insert || insert->action != ACTION_INSERT ||
-      insert->condition)
-    return false;
-  for (size_t i = 0; update->condition && i < update->condition->references.count; i++)
-    if (!relation_is_source(update->condition->references.items[i].relation))
+  VECTOR_EACH (term, wh->merge->on->terms)
+    if (is_of_source_alone(*term) || expression_has_bare_name(*term))
       return false;
-  return wh->can->writable_with && !planner->catalog->is_for_routine && !planner->skips_unchanged &&
-         !stage_may_be_kept(wh) && wh->merge->source.is_one_table;
+  return update && update->action == ACTION_UPDATE && insert && insert->action == ACTION_INSERT &&
+         !insert->condition && (!update->condition || is_of_source_alone(update->condition));
+}
+
+/* Only PostgreSQL can check the copy without reading the target a third time. Each copy keeps its
+ * locks until the transaction ends, where a stage can be used again. */
+bool direct_may_copy_source(const warehouse_t *wh) {
+  const planner_t *planner = wh->planner;
+  return wh->can->lazy_subqueries && !planner->catalog->is_for_routine &&
+         !planner->skips_unchanged && !stage_may_be_kept(wh) && wh->merge->source.is_one_table &&
+         may_act_on_all(wh);
 }
 
 /* An operator or a cast of the user's could read the target, which an earlier write has changed. */
@@ -121,33 +134,42 @@ static bool can_read_source_again(const warehouse_t *wh) {
           source_keys(wh).count > 0);
 }
 
-/* The INSERT joins again, so the UPDATE must change nothing that it goes by. Only a full catalog
- * shows that a function or a mask does not stand in the way. */
+/* The INSERT joins again, so the UPDATE must leave ON's columns alone. On Greenplum it must not
+ * move a row either. */
+static bool is_plain_assignment(const warehouse_t *wh, const assignment_t *assignment) {
+  const usage_t *usage = usage_of(wh, columns_find(wh->columns, assignment->column));
+  return assignment->kind == VALUE_EXPRESSION && !assignment->path &&
+         !expression_is_row(assignment->value) && !usage->is_in_on && !usage->spreads_rows &&
+         !usage->picks_partition;
+}
+
+/* Whether nothing that the INSERT evaluates can see what the UPDATE has done or set off. Only a
+ * full catalog shows that. The second test for triggers covers those of child tables. */
+static bool is_blind_to_update(const warehouse_t *wh) {
+  VECTOR_EACH (part, wh->merge->parts)
+    if (!is_plain_part(wh, part))
+      return false;
+  VECTOR_EACH (column, wh->columns->list)
+    if (usage_of(wh, column)->default_reads)
+      return false;
+  return wh->can->full_catalog && wh->table->kind == TABLE_PLAIN && !may_run_users_code(wh) &&
+         !wh->has_triggers && !table_has(wh->table, HAS_TRIGGERS_BEYOND_OWN_KEYS);
+}
+
 static bool can_update(const warehouse_t *wh) {
   const merge_t *merge = wh->merge;
   const planner_t *planner = wh->planner;
   const clause_t *clause = only_clause(wh, MATCHED);
   if (!clause || clause->action != ACTION_UPDATE || merge_count(merge, ALL_CHANGES) > 1 ||
-      can_fail(clause->condition) || merge->copies_rows || merge->with_count > 0 ||
-      !wh->can->full_catalog || planner->skips_unchanged || planner->request->is_executed ||
-      may_run_users_code(wh) || !can_read_source_again(wh) || wh->table->kind != TABLE_PLAIN ||
-      wh->has_triggers || table_has(wh->table, HAS_TRIGGERS_BEYOND_OWN_KEYS) ||
-      !table_has(wh->table, MAY_SELECT))
+      merge->copies_rows || merge->with_count > 0 || planner->skips_unchanged)
     return false;
-  VECTOR_EACH (part, merge->parts)
-    if (!is_plain_part(wh, part))
+  VECTOR_EACH (assignment, clause->assignments)
+    if (!is_plain_assignment(wh, assignment))
       return false;
-  VECTOR_EACH (assignment, clause->assignments) {
-    const usage_t *usage = usage_of(wh, columns_find(wh->columns, assignment->column));
-    if (assignment->kind != VALUE_EXPRESSION || assignment->path ||
-        expression_is_row(assignment->value) || usage->is_in_on || usage->spreads_rows ||
-        usage->picks_partition)
-      return false;
-  }
-  VECTOR_EACH (column, wh->columns->list)
-    if (usage_of(wh, column)->default_reads)
-      return false;
-  return true;
+  /* In WHERE, the condition may be tried on rows that match nothing. A statement that SQL's EXECUTE
+   * runs must use every parameter. An address takes the right to read the whole table. */
+  return !can_fail(clause->condition) && !planner->request->is_executed &&
+         table_has(wh->table, MAY_SELECT) && can_read_source_again(wh) && is_blind_to_update(wh);
 }
 
 static code_t source_item(const warehouse_t *wh) {

@@ -254,7 +254,7 @@ void guard_add_for_copy(const warehouse_t *wh, codes_t keys, code_t acts) {
   code_t copy = sql(w, "@source");
   code_t may_repeat =
       keys.count == 1
-          ? has_repeats(w, keys.items[0], copy, nullptr)
+          ? has_repeats(w, keys.items[0], copy, sql(w, "%C IS NOT NULL", keys.items[0]))
           : sql(w, "EXISTS %Q",
                 SELECT(w, .items = sql(w, "1"), .from = copy, .group_by = sql_list(w, keys),
                        .having = sql(w, "~count(*) > 1")));

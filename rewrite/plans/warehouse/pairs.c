@@ -47,6 +47,7 @@ static term_place_t place_of(const warehouse_t *wh, const expression_t *term) {
     has_source |= is_source;
     has_target |= is_target;
   }
+  /* In doubt the term is moved to its side, which is harmless, but never refused. */
   is_correlated |= may_be_correlated && (!has_target || (!has_source && can_wrap_target(wh)));
   if (is_correlated && has_target && (has_source || !can_wrap_target(wh)))
     planner_refuse(wh->planner, "Move the subquery into the source, or into the WHEN conditions.",

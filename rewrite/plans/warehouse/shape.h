@@ -2,7 +2,8 @@
  *
  * One statement evaluates every expression of the client's, once, before anything is written. It
  * fills the stage with a row for each pair that is acted on: the verdict, the new values in the
- * types of their columns, and the identity by which the writes find the target's row again. */
+ * types of their columns, and the identity by which the writes find the target's row again.
+ * The MERGEs of direct.c do without. */
 #ifndef REWRITE_PLANS_WAREHOUSE_SHAPE_H
 #define REWRITE_PLANS_WAREHOUSE_SHAPE_H
 
@@ -266,7 +267,8 @@ void stage_add_cleanup(const warehouse_t *wh);
 void guard_add_first(const warehouse_t *wh, bool counts_all);
 /* Adds one that fails if an earlier write has changed which rows these clauses' identities find. */
 void guard_add_again(const warehouse_t *wh, clause_set_t clauses);
-/* Adds one that fails if two rows of the source's copy act on one row, which takes equal keys. */
+/* Adds one that fails if two rows of the source's copy act on one row. Only rows that agree in
+ * `keys` can. */
 void guard_add_for_copy(const warehouse_t *wh, codes_t keys, code_t acts);
 /* Those keys of an upsert in whose place the user may be reading a mask. */
 key_names_t guard_maskable_keys(const warehouse_t *wh);
