@@ -51,8 +51,10 @@ static bool keeps_key(const warehouse_t *wh, const clause_t *clause, const colum
 /* Leaves out SET x = x where nothing could notice. It could write a mask over the real value. */
 static by_column_t assignments_by_column(const warehouse_t *wh, const clause_t *clause) {
   by_column_t by_column = POOL_NEW(wh->w->pool, const assignment_t *, wh->columns->list.count);
+  /* Redshift's lock has asked for the right already. */
   bool drops_idle = clause->action == ACTION_UPDATE && wh->table->kind == TABLE_PLAIN &&
-                    !wh->has_triggers && !table_has(wh->table, HAS_CHILDREN);
+                    !wh->has_triggers && !table_has(wh->table, HAS_CHILDREN) &&
+                    (wh->log || wh->can->masking || table_has(wh->table, MAY_UPDATE));
   VECTOR_EACH (assignment, clause->assignments) {
     if (assignment->path ||
         (assignment->kind == VALUE_IN_ROW && !assigned_row_can_split(wh->planner, assignment)))
