@@ -100,7 +100,7 @@ def interfaces(rig):
 
     def batched(endpoint):
         script = f"\\startpipeline\n{PUT_RANDOM * 50}\\endpipeline"
-        return 1 / 50 / pgbench(endpoint, script, max(1, count // 50), "-M", "prepared")
+        return 1 / 50 / pgbench(endpoint, script, max(1, count // 4), "-M", "prepared")
 
     for work, seconds in {
         **{mode.title(): partial(each, mode) for mode in ("simple", "extended", "prepared")},
