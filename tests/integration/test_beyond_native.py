@@ -195,3 +195,18 @@ def test_remove_duplicates_copies_a_column_that_has_a_variables_name(
         BEGIN MERGE INTO t USING (SELECT 1 AS k, 5 AS n) s ON t.k = s.k REMOVE DUPLICATES;
         END $$""")
     assert database.sql("TABLE t") == [(1, 5)]
+
+
+@pytest.mark.parametrize("backend", POSTGRES_PLAN[:2], ids=str)
+def test_each_changed_row_is_judged_again_by_a_condition_whose_bare_name_folds_away(
+        open_backend, backend):
+    database, endpoint = open_backend(backend)
+    database.sql("""CREATE TABLE t AS SELECT 1 AS k, generate_series(1, 2) AS v;
+                    CREATE TABLE s (k int);
+                    CREATE FUNCTION same(int) RETURNS int LANGUAGE plpgsql
+                      AS 'BEGIN RETURN $1; END'""")
+    with endpoint.connect() as client:
+        done = race(database, client, "UPDATE t SET v = 3",
+                    "MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN DELETE "
+                    "WHEN NOT MATCHED BY SOURCE AND same(coalesce(1, k)) < 3 THEN DELETE")
+    assert (done.rowcount, database.sql("TABLE t")) == (2, [])

@@ -85,8 +85,12 @@ bool rows_copy_would_do(const planner_t *planner, const expression_t *expression
 code_t rows_in_target_scope(const shape_t *shape, code_t value) {
   const writer_t *w = shape->w;
   code_t table = shape->kind == SHAPE_LOCATED ? sql(w, "%t.tableoid") : nullptr;
-  return sql(w, "(SELECT %C FROM %Q AS @target)", value,
-             SELECT(w, .items = SQL_LIST(w, rows_readable_columns(shape), table)));
+  /* Folding could leave it uncorrelated, and old releases lose the value of such a subquery when
+   * they judge a changed row again. */
+  bool is_pinned = table && !shape->planner->can->recheck_subqueries;
+  return sql(w, "(SELECT %C FROM %Q AS @target%C)", value,
+             SELECT(w, .items = SQL_LIST(w, rows_readable_columns(shape), table)),
+             is_pinned ? sql(w, " WHERE %t.ctid IS NOT NULL") : nullptr);
 }
 
 code_t rows_verdict_by_source(const shape_t *shape, const judging_t *judging) {
