@@ -111,10 +111,13 @@ static code_t has_match(const shape_t *shape) {
   codes_t tests = {};
   VECTOR_EACH (write, shape->changes)
     sql_add(w, &tests, sql_exists(w, write_entry(shape, write, FIRST_ROUND), nullptr));
+  /* There are matches, and no clause takes any of them. */
   if (may_leave_match(shape))
-    sql_add(w, &tests,
-            sql_exists(w, sql(w, "%T"),
-                       matches_with(shape, sql(w, "%C = 0", rows_verdict(shape, MATCHED)))));
+    sql_add(
+        w, &tests,
+        sql(w, "0 = %Q",
+            SELECT(w, .items = rows_verdict(shape, MATCHED), .from = sql(w, "%T"),
+                   .where = rows_on(shape), .order_by = sql(w, "1 DESC"), .limit = sql(w, "1"))));
   sql_add(w, &tests, sql(w, "EXISTS %Q", lockable_matches(shape)));
   if (table_has(shape->target, MAY_SKIP_ROWS))
     sql_add(w, &tests,
