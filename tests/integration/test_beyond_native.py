@@ -213,12 +213,14 @@ def test_each_changed_row_is_judged_again_by_a_condition_whose_bare_name_folds_a
 
 
 @pytest.mark.parametrize("backend", POSTGRES_PLAN[:2], ids=str)
+@pytest.mark.parametrize("target", ["t", "through"])
 def test_one_row_is_inserted_if_its_match_is_lost_beside_one_that_no_clause_takes(
-        open_backend, backend):
+        open_backend, backend, target):
     database, endpoint = open_backend(backend)
-    database.sql("CREATE TABLE t AS SELECT 0 AS k, generate_series(0, 1) AS v")
+    database.sql("CREATE TABLE t AS SELECT 0 AS k, generate_series(0, 1) AS v;"
+                 "CREATE VIEW through AS TABLE t")
     with endpoint.connect() as client:
         race(database, client, "UPDATE t SET k = 10",
-             "MERGE INTO t USING (SELECT 0 AS k) s ON t.k = s.k "
+             f"MERGE INTO {target} t USING (SELECT 0 AS k) s ON t.k = s.k "
              "WHEN MATCHED AND t.v > 0 THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (s.k, 5)")
     assert database.sql("SELECT * FROM t ORDER BY k, v") == [(0, 5), (10, 0), (10, 1)]

@@ -136,16 +136,23 @@ static code_t times_unmatched(const shape_t *shape) {
                        write_count(shape, ACTION_UPDATE, FIRST_ROUND));
   code_t verdicts = SELECT(w, .items = sql(w, "%C AS @verdict", rows_verdict(shape, MATCHED)),
                            .from = sql(w, "%T"), .where = rows_on(shape));
-  code_t matches = SELECT(
-      w,
-      .items = sql(w, "~count(*) AS @matches, ~min(@verdict) AS @least, %C AS @written", written),
-      .from = sql(w, "%Q AS @verdicts", verdicts));
+  code_t matches = SELECT(w,
+                          .items = sql(w,
+                                       "~count(*) AS @matches, ~min(@verdict) AS @least, "
+                                       "~max(@verdict) AS @most, %C AS @written",
+                                       written),
+                          .from = sql(w, "%Q AS @verdicts", verdicts));
   return SELECT(
       w,
       .items = sql(w,
-                   "CASE WHEN @matches = 0 THEN 1 WHEN @matches = @written OR @least = 0 THEN 0\n"
+                   "CASE WHEN @matches = 0 THEN 1 WHEN @matches = @written OR @most = 0 THEN 0\n"
                    "  WHEN " HAS_ONE_SNAPSHOT " THEN 0\n"
-                   "  ELSE @matches - @written - %C END",
+                   "%C  ELSE @matches - @written - %C END",
+                   may_leave_match(shape) ? sql(w,
+                                                "  WHEN @least = 0 THEN CASE WHEN @written > 0 OR "
+                                                "EXISTS %Q THEN 0 ELSE 1 END\n",
+                                                lockable_matches(shape))
+                                          : nullptr,
                    sql_count(w, sql(w, "%Q AS @lockable", lockable_matches(shape)), nullptr)),
       .from = sql(w, "%Q AS @found", matches));
 }
