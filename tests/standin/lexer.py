@@ -10,12 +10,14 @@ _PLAIN = r"'[^']*(?:''[^']*)*'"
 _ESCAPED = r"'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'"
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f])"
+_UNICODE_NAME = r"""[uU]&"([^"]*(?:""[^"]*)*)"(?:\s*(?i:uescape)\s*'(.)')?"""
 
 
-def _pattern(plain_string, word_prefix):
+def _pattern(plain_string, word_prefix, unicode_name):
     return re.compile(rf"""(?:\s+|--[^\n\r]*)*(?:
           (?P<comment>/\*)
         | (?P<string>[eE]{_ESCAPED}|{plain_string}|(?P<tag>\$(?:{_LETTER}\w*)?\$).*?(?P=tag))
+        | (?P<unicode>{unicode_name})
         | (?P<word>{word_prefix}{_LETTER}(?:[\w$]|[^\x00-\x7f])*)
         | (?P<quoted>"[^"]*(?:""[^"]*)*")
         | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
@@ -24,8 +26,16 @@ def _pattern(plain_string, word_prefix):
         | (?P<end>\Z))""", re.X | re.S | re.A)
 
 
-_STANDARD = _pattern(_PLAIN, "")
-_REDSHIFT = _pattern(_ESCAPED, r"\#?")
+_STANDARD = _pattern(_PLAIN, "", _UNICODE_NAME)
+_REDSHIFT = _pattern(_ESCAPED, r"\#?", "(?!)")
+
+
+def _unicode_name(text):
+    name, escape = re.fullmatch(_UNICODE_NAME, text).groups()
+    escape = escape or "\\"
+    return re.sub(rf"{re.escape(escape)}(?:(\w{{4}})|\+(\w{{6}})|.)",
+                  lambda found: chr(int(found[found.lastindex], 16)) if found.lastindex else escape,
+                  name.replace('""', '"'))
 
 
 class Token:
@@ -40,6 +50,8 @@ class Token:
         elif kind == "quoted":
             name = text[1:-1].replace('""', '"')
             self.name = name.translate(_LOWER) if fold_quoted else name
+        elif kind == "unicode":
+            self.kind, self.name = "quoted", _unicode_name(text)
 
 
 class Group:
