@@ -268,9 +268,10 @@ static bool start(session_t *session, prepared_t *prepared, const message_t *mes
     return true;
   if (!grouping->study)
     return false;
-  /* A SET may not be reported before the Sync. */
+  /* What a SET or any other statement of this batch has set may not be reported before the Sync. */
   if (grouping->study->plan.batch->may_have_time_literal &&
-      (grouping->lasting.reads_times_anew || session->facts.alteration != ALTERED_NOTHING))
+      (grouping->lasting.reads_times_anew || session->facts.alteration != ALTERED_NOTHING ||
+       session->batch.has_other_statement))
     return run_singly(grouping, SIZE_MAX);
   group_t *group =
       form_group(session, message, least_that_pays(session, prepared, grouping->study));

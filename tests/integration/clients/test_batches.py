@@ -355,6 +355,16 @@ def test_a_value_is_that_of_the_prepared_statement(pair, value):
     assert pair.client.sql("SELECT count(*), count(DISTINCT at) FROM t").rows == [("250", "1")]
 
 
+def test_a_literal_outlasts_a_time_zone_that_its_own_batch_sets(pair):
+    pair.create("CREATE TABLE t (k int PRIMARY KEY, at timestamptz)")
+    sql = merge("WHEN NOT MATCHED THEN INSERT (k, at) VALUES (s.k, '2020-01-01')")
+    switch = run("SELECT set_config('timezone', 'Etc/GMT-9', false)")
+    for messages in ([query("SET timezone = 'UTC'")], [parse(sql, "put"), SYNC],
+                     [*switch, *executions(MANY_ROWS, statement="put"), SYNC]):
+        pair.client.exchange(messages, "Z")
+    assert pair.client.sql("SELECT count(*), count(DISTINCT at) FROM t").rows == [("250", "1")]
+
+
 def test_a_trigger_that_the_transaction_adds_between_its_batches_is_seen(pair):
     pair.create(TABLE)
     rows = [*executions(MANY_ROWS, statement="put"), SYNC]
