@@ -1,4 +1,5 @@
 """What servers and proxies share: ports, waiting, and ways to connect."""
+import collections
 import random
 import socket
 import time
@@ -17,15 +18,35 @@ def unique_name(stem):
     return f"{stem}_{uuid.uuid4().hex[:12]}"
 
 
+_claims = collections.deque()
+
+
+def _claim(port):
+    """Keeps free_port() in every process from giving the port again, for the next hundred calls.
+
+    The claim is a socket's abstract name, which the kernel gives to one holder and frees at exit.
+    """
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0mergeproxy-test-port-{port}")
+    except OSError:
+        claim.close()
+        raise
+    _claims.append(claim)
+    if len(_claims) > 100:
+        _claims.popleft().close()
+
+
 def free_port():
     """Below the ephemeral range, so that no outgoing connection takes it before it is used."""
     while True:
         port = random.SystemRandom().randrange(20000, 32000)
-        with socket.socket() as probe:
-            try:
+        try:
+            with socket.socket() as probe:
                 probe.bind((HOST, port))
-            except OSError:
-                continue
+            _claim(port)
+        except OSError:
+            continue
         return port
 
 
