@@ -164,22 +164,60 @@ const columns_t *catalog_external_columns(catalog_t *catalog, table_name_t name,
   "LEFT JOIN pg_catalog.pg_attrdef @d ON @d.adrelid = @a.attrelid AND @d.adnum = @a.attnum"
 #define IS_COLUMN "@a.attnum > 0 AND NOT @a.attisdropped"
 
+/* Given the table, the server first compares the names of all its columns with each other. Only a
+ * generated column's expression needs them. */
+static code_t default_as_text(const writer_t *w) {
+  return sql(w, "~pg_get_expr(@d.adbin, %C)",
+             sql(w, w->can->generated_columns
+                        ? "CASE WHEN @a.attgenerated = '' THEN 0 ELSE @d.adrelid END"
+                        : "0"));
+}
+
 /* It holds no oid, so it outlasts a dump and restore. */
 code_t columns_signature(const writer_t *w) {
   return sql(w, "~md5(ARRAY%Q::~text)",
              SELECT(w,
-                    .items = sql(w, "ROW(@a.attname, ~format_type(@a.atttypid, @a.atttypmod),"
-                                    " ~pg_get_expr(@d.adbin, @d.adrelid))"),
+                    .items = sql(w, "ROW(@a.attname, ~format_type(@a.atttypid, @a.atttypmod), %C)",
+                                 default_as_text(w)),
                     .from = sql(w, "~pg_attribute @a " WITH_DEFAULTS),
                     .where = sql(w, "@a.attrelid = @c.oid AND " IS_COLUMN),
                     .order_by = sql(w, "@a.attnum")));
 }
 
+/* In every row, it would take the square of the number of columns. */
+static code_t signature_in_last_row(const writer_t *w) {
+  return sql_only_if(w, sql(w, "@a.attnum = ~max(@a.attnum) OVER ()"),
+                     sql(w, "%Q",
+                         SELECT(w, .items = columns_signature(w),
+                                .from = sql(w, "(SELECT @a.attrelid AS oid) AS @c"))));
+}
+
 /* @y is the column's type, and @b and @bb are what it is a domain over. */
-#define BASE_TYPE "COALESCE(@bb.oid, @b.oid, @y.oid)"
+#define BASE_TYPE "COALESCE(@bb.oid, @b.oid, @a.atttypid)"
+/* The types with lower oids are built in. None is a domain or an enum, or has a default. */
+#define HAS_ADDED_TYPE "@a.atttypid >= 10000"
+
+/* Greenplum would join pg_type by reading all of it, and each partition has its rows there. So it
+ * is read only for a table that needs it. */
+static code_t join_types(const writer_t *w, code_t oid) {
+  code_t types = sql(w, "~pg_type");
+  if (w->can->segments) {
+    code_t is_needed = sql_exists(w, sql(w, "~pg_attribute @a"),
+                                  sql(w, "@a.attrelid = %C AND " HAS_ADDED_TYPE, oid));
+    types = sql(w, "%Q",
+                SELECT(w, .items = sql(w, "oid, typtype, typtypmod, typbasetype, typdefaultbin"),
+                       .from = types, .where = is_needed));
+  }
+  return sql(w,
+             "\nLEFT JOIN %C @y ON @y.oid = @a.atttypid"
+             "\nLEFT JOIN %C @b ON @b.oid = @y.typbasetype"
+             "\nLEFT JOIN %C @bb ON @bb.oid = @b.typbasetype",
+             types, types, types);
+}
 
 static code_t has_index(const writer_t *w, const char *test) {
-  return sql_exists(w, sql(w, "~pg_index @x"), sql(w, "@x.indrelid = @c.oid AND %C", sql(w, test)));
+  return sql_exists(w, sql(w, "~pg_index @x"),
+                    sql(w, "@x.indrelid = @a.attrelid AND %C", sql(w, test)));
 }
 
 /* A length may lie in a field of the type, or in a domain or a composite type inside it. */
@@ -197,11 +235,10 @@ static code_t hides_length(const writer_t *w) {
 static code_t default_of_column(const writer_t *w) {
   code_t next_identity =
       sql(w, "CASE WHEN @a.attidentity <> '' THEN 'pg_catalog.nextval(' || ~quote_literal("
-             "~pg_get_serial_sequence(@c.oid::~regclass::~text, @a.attname)) || ')' END");
-  return sql(
-      w, "COALESCE(%C)",
-      SQL_LIST(w, sql(w, "~pg_get_expr(@d.adbin, @d.adrelid), ~pg_get_expr(@y.typdefaultbin, 0)"),
-               w->can->identity_catalog ? next_identity : nullptr));
+             "~pg_get_serial_sequence(@a.attrelid::~regclass::~text, @a.attname)) || ')' END");
+  return sql(w, "COALESCE(%C)",
+             SQL_LIST(w, default_as_text(w), sql(w, "~pg_get_expr(@y.typdefaultbin, 0)"),
+                      w->can->identity_catalog ? next_identity : nullptr));
 }
 
 static code_t postgres_items(const writer_t *w, bool may_cast) {
@@ -222,26 +259,26 @@ static code_t postgres_items(const writer_t *w, bool may_cast) {
                        : "@x.indisunique"),
       sql(w, can->collations ? "@a.attcollation NOT IN (0, 100)" : "false"),
       sql(w, "COALESCE(@bb.typtype, @b.typtype, @y.typtype) = 'e'"),
-      may_cast ? hides_length(w) : sql(w, "false"), columns_signature(w));
+      may_cast ? sql_only_if(w, sql(w, HAS_ADDED_TYPE), hides_length(w)) : sql(w, "false"),
+      signature_in_last_row(w));
 }
 
 static code_t question(const writer_t *w, table_name_t name, bool may_cast) {
-  code_t items = sql(w, "format_type(@a.atttypid, @a.atttypmod), format_type(@a.atttypid, NULL),\n"
-                        "  pg_get_expr(@d.adbin, @d.adrelid), @a.attnotnull, @a.attisdistkey");
-  code_t types = nullptr;
+  code_t order = sql(w, "@a.attnum");
   if (w->can->full_catalog) {
-    items = postgres_items(w, may_cast);
-    types = sql(w, "\nJOIN ~pg_type @y ON @y.oid = @a.atttypid"
-                   "\nLEFT JOIN ~pg_type @b ON @b.oid = @y.typbasetype"
-                   "\nLEFT JOIN ~pg_type @bb ON @bb.oid = @b.typbasetype");
+    code_t oid = table_lookup_oid(w, name);
+    return SELECT(w, .items = sql(w, "@a.attname, %C", postgres_items(w, may_cast)),
+                  .from = sql(w, "~pg_attribute @a\n" WITH_DEFAULTS "%C", join_types(w, oid)),
+                  .where = sql(w, "@a.attrelid = %C AND " IS_COLUMN, oid), .order_by = order);
   }
   return SELECT(
-      w, .items = sql(w, "@a.attname, %C", items),
-      .from =
-          sql(w, "%C\nJOIN pg_catalog.pg_attribute @a ON @a.attrelid = @c.oid\n" WITH_DEFAULTS "%C",
-              table_lookup_from(w), types),
-      .where = sql(w, "%C AND " IS_COLUMN, table_lookup_test(w, name)),
-      .order_by = sql(w, "@a.attnum"));
+      w,
+      .items = sql(
+          w, "@a.attname, format_type(@a.atttypid, @a.atttypmod), format_type(@a.atttypid, NULL),\n"
+             "  pg_get_expr(@d.adbin, @d.adrelid), @a.attnotnull, @a.attisdistkey"),
+      .from = sql(w, "%C\nJOIN pg_catalog.pg_attribute @a ON @a.attrelid = @c.oid\n" WITH_DEFAULTS,
+                  table_lookup_from(w)),
+      .where = sql(w, "%C AND " IS_COLUMN, table_lookup_test(w, name)), .order_by = order);
 }
 
 const columns_t *catalog_columns(catalog_t *catalog, const table_t *table, freshness_t freshness,

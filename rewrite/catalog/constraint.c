@@ -88,8 +88,7 @@ static code_t triggers(const writer_t *w, code_t oid, const char *kind, int bits
 static code_t question(const writer_t *w, table_name_t name) {
   if (!w->can->full_catalog)
     return sql_select(w, declared_keys(w, name));
-  code_t oid =
-      sql(w, w->can->safe_name_lookup ? "~to_regclass(%L)" : "%L::~regclass", name.sql_name);
+  code_t oid = table_lookup_oid(w, name);
   return sql(w, "%C\nORDER BY 1, 2, 3, 4",
              UNION_ALL(w, index_parts(w, oid), other_constraints(w, oid), domains(w, oid),
                        triggers(w, oid, "insert", 1 | 2 | 4),

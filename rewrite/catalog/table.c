@@ -42,13 +42,15 @@ code_t table_lookup_from(const writer_t *w) {
              "pg_catalog.pg_class @c JOIN pg_catalog.pg_namespace @n ON @n.oid = @c.relnamespace");
 }
 
+code_t table_lookup_oid(const writer_t *w, table_name_t name) {
+  return w->can->safe_name_lookup ? sql(w, "~to_regclass(%L)", name.sql_name) : oid_of(w, name);
+}
+
 code_t table_lookup_test(const writer_t *w, table_name_t name) {
   if (table_may_be_external(w, name))
     return SQL_ALL(w, sql(w, "@n.nspname = %L AND @c.relname = %L", name.schema, name.name),
                    name.database.len ? sql(w, "current_database() = %L", name.database) : nullptr);
-  if (w->can->safe_name_lookup)
-    return sql(w, "@c.oid = ~to_regclass(%L)", name.sql_name);
-  return sql(w, "@c.oid = %C", oid_of(w, name));
+  return sql(w, "@c.oid = %C", table_lookup_oid(w, name));
 }
 
 bool table_has(const table_t *table, trait_t trait) {

@@ -99,6 +99,8 @@ void catalog_wait_for(catalog_t *catalog, table_name_t name);
  * pg_namespace. */
 code_t table_lookup_from(const writer_t *w);
 code_t table_lookup_test(const writer_t *w, table_name_t name);
+/* Its oid, for a question about a table that is not external. */
+code_t table_lookup_oid(const writer_t *w, table_name_t name);
 bool table_may_be_external(const writer_t *w, table_name_t name);
 
 #endif

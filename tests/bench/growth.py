@@ -80,6 +80,14 @@ def long_on(database, size):
             f"AND t.v NOT IN ({excluded}) {clauses}")
 
 
+def wide_table(database, size):
+    columns = ", ".join(f"c{n} int DEFAULT 1" for n in range(size))
+    database.sql(f"CREATE TABLE t (k int, {columns}); GRANT ALL ON t TO clerk")
+    return ("/* mergeproxy: unchanged=skip */ MERGE INTO t USING generate_series(1, 2) s (k) "
+            "ON t.k = s.k WHEN MATCHED THEN UPDATE SET c0 = 2 "
+            "WHEN NOT MATCHED THEN INSERT VALUES (s.k)")
+
+
 def tenfold(rig):
     """Shapes that a careless plan makes quadratic, on PostgreSQL 14 at two sizes, one ten times the
     other. Linear growth gives a ratio of 10, and quadratic 100."""
@@ -94,9 +102,11 @@ def tenfold(rig):
             client.execute("SET ROLE clerk")
             return timed(client.execute, sql)
 
-    size = rig.scaled(4000)
-    for work, make in (("rows that a trigger skips, with rights on the parent only", skipped_rows),
-                       ("values in ON, and a clause for each 200", long_on)):
+    rows = rig.scaled(4000)
+    for size, work, make in (
+            (rows, "rows that a trigger skips, with rights on the parent only", skipped_rows),
+            (rows, "values in ON, and a clause for each 200", long_on),
+            (150, "columns with a default", wide_table)):
         figures = interleave({"a tenth": partial(once, make, size),
                               "more": partial(once, make, size * 10)}, rig.rounds(3))
         compare(f"{size * 10:,} {work}", figures, "a tenth", at_most(20), ours="more")
