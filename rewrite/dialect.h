@@ -32,6 +32,7 @@ enum { ALWAYS = 0, NEVER = INT_MAX };
   /* Catalogs. */                                                                                  \
   X(full_catalog,            ALWAYS, ALWAYS, NEVER)  /* triggers, rules, indexes, functions */     \
   X(system_columns,          ALWAYS, ALWAYS, NEVER)                                                \
+  X(domains,                 ALWAYS, ALWAYS, NEVER)                                                \
   X(column_rights,           80400,  80400,  NEVER)                                                \
   X(deferrable_keys,         90000,  90000,  NEVER)                                                \
   X(collations,              90100,  90100,  NEVER)  /* and exclusion constraints */               \
@@ -49,6 +50,7 @@ enum { ALWAYS = 0, NEVER = INT_MAX };
   X(writable_with,           90500,  NEVER,  NEVER)  /* several entries, and all else it needs */  \
   X(full_plpgsql,            ALWAYS, ALWAYS, NEVER)  /* subtransactions, cursors, ERRCODE */       \
   X(savepoints,              ALWAYS, ALWAYS, NEVER)                                                \
+  X(implicit_blocks,         110000, 110000, ALWAYS) /* else SAVEPOINT in a string is fatal */     \
   X(late_begin,              ALWAYS, NEVER,  NEVER)  /* after a write in the same transaction */   \
   X(lock_modes,              ALWAYS, ALWAYS, NEVER)                                                \
   X(on_commit_drop,          ALWAYS, ALWAYS, NEVER)                                                \

@@ -58,7 +58,7 @@ void finish_as_explanation(const planner_t *planner) {
   }
   if (plan->asides.len > 0)
     sql_add(w, &rows, row_of_explanation(w, rows.count + 1, plan->asides));
-  plan->needs_transaction = plan->uses_stage = plan->pauses_jit = false;
+  plan->needs_transaction = plan->uses_stage = plan->has_savepoint = plan->pauses_jit = false;
   plan->kind = PLAN_ANSWER;
   planner->drafts->count = 0;
   planner_add_step(planner,

@@ -285,6 +285,25 @@ static draft_t aside_for(const writer_t *w, const question_t *question) {
   return (draft_t){sql(w, "%S", sql_span(&question->sql)), {.summary = summary}};
 }
 
+static void add_aside(const planner_t *planner, drafts_t *asides, code_t code,
+                      const char *summary) {
+  if (code)
+    VECTOR_PUSH(planner->pool, *asides, (draft_t){code, {.summary = summary}});
+}
+
+/* What the session sends around a plan of several steps. */
+static void list_chores(const planner_t *planner, drafts_t *asides) {
+  const writer_t *w = planner->w;
+  if (planner->plan->kind != PLAN_WAREHOUSE && planner->plan->kind != PLAN_APPEND_ONLY)
+    return;
+  add_aside(
+      planner, asides, sql(w, READ_TIMEOUT_SQL),
+      "Read before each run. If it is set, set_config gives each step the time that is left:");
+  if (planner->plan->has_savepoint)
+    add_aside(planner, asides, sql(w, "ROLLBACK TO " STAGE_SAVEPOINT ";\nRELEASE " STAGE_SAVEPOINT),
+              "After a failure in the client's transaction, which is then made to fail again:");
+}
+
 /* Plans the statement again as for a run on a new connection, and is given each answer only once it
  * has asked. One that is not at hand becomes a question of `shown`. */
 static drafts_t list_asides(const rewriter_t *shown) {
@@ -293,6 +312,7 @@ static drafts_t list_asides(const rewriter_t *shown) {
   const plan_t as_shown = *plan;
   plan_request_t request = *shown->as_given;
   request.purpose = PURPOSE_RUN;
+  request.wants_asides = true;
   drafts_t asides = {};
   map_t revealed = {};
   rewriter_t run;
@@ -314,14 +334,15 @@ static drafts_t list_asides(const rewriter_t *shown) {
     }
   } while (catalog_is_waiting(&run.catalog) && !planner_is_waiting(planner));
   if (plan->counts_on_retry && run.drafts.count > 0)
-    VECTOR_PUSH(
-        planner->pool, asides,
-        (draft_t){
-            run.drafts.items[0].code,
-            {.summary = "Tried first in autocommit. The full plan is sent only if this fails:"}});
+    add_aside(planner, &asides, run.drafts.items[0].code,
+              "Tried first in autocommit. The full plan is sent only if this fails:");
+  if (plan->keep_test.len > 0)
+    add_aside(planner, &asides, sql(planner->w, "%S", plan->keep_test),
+              "Asked if the client keeps sending it. Given a row, the plan is kept prepared:");
   attempt_t attempt = plan->attempt;
   *plan = as_shown;
   plan->attempt = attempt;
+  list_chores(planner, &asides);
   return asides;
 }
 

@@ -41,7 +41,7 @@ typedef struct {
   bool can_retry;             /* if this run fails, it is planned and run again without this */
   bool is_alone;              /* it has its transaction to itself */
   bool is_in_block;           /* it runs between BEGIN and COMMIT, the client's or the proxy's */
-  bool takes_savepoint;       /* a block is open, perhaps only since the lock was asked for */
+  bool has_open_block;        /* so SAVEPOINT is legal; its lock may have been sent before BEGIN */
   size_t earlier_stage_count; /* how many plans of this transaction have used one */
   cells_t variables;          /* for PURPOSE_ROUTINE: those in scope, as they are written */
   gains_t gains;
@@ -71,12 +71,18 @@ typedef enum {
 
 typedef enum { VERB_NONE, VERB_INSERT, VERB_UPDATE, VERB_DELETE } verb_t;
 
+/* Of the steps that set and release STAGE_SAVEPOINT. PL/pgSQL takes neither, but a block with a
+ * handler does the same. */
+typedef enum { NESTING_NONE, NESTING_BEGINS, NESTING_ENDS } nesting_t;
+#define NESTED_BLOCK_END "EXCEPTION WHEN OTHERS THEN RAISE;\nEND"
+
 /* What a MERGE did is counted from the tags of steps that have a verb, and from any hidden row of
  * five cells: a count, and how many rows were inserted, updated, deleted and skipped. */
 typedef struct {
   sql_t sql;
   reply_t reply;
   verb_t verb;
+  nesting_t nesting;
   const char *name; /* a static word for the log; NULL for the first word of the SQL */
   raised_t guards;  /* see raised_recognise */
   bool takes_parameters;
@@ -129,6 +135,7 @@ const char *plan_name(plan_kind_t kind);
  */
 #define EXECUTED_STEP GENERATED_PREFIX "executed"
 
+#define READ_TIMEOUT_SQL "SELECT pg_catalog.current_setting('statement_timeout')"
 #define STAGE_SAVEPOINT "mergeproxy_staged"
 
 /* Whether a faulty MERGE should go to the server as it is: its MERGE may be newer than ours. */

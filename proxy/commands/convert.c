@@ -104,16 +104,9 @@ static span_t fill_question(void *context, span_t question) {
                    PSQL_AS_CONSTANTS);
 }
 
-static bool gives_rows(const plan_t *plan) {
-  VECTOR_EACH (step, plan->steps)
-    if (step->reply == REPLY_RETURNING)
-      return true;
-  return false;
-}
-
 /* A script that seems to have no transaction open may still be run inside one, as by psql -1. A
  * MERGE that is only shown to a reader may have its own BEGIN and COMMIT. */
-static joint_t choose_joint(const task_t *task) {
+static joint_t choose_joint(task_t *task) {
   const conversion_t *conversion = task->conversion;
   const converter_t *converter = conversion->converter;
   const plan_t *plan = &task->planning.plan;
@@ -124,12 +117,16 @@ static joint_t choose_joint(const task_t *task) {
   bool has_do = dialect_capabilities(&converter->server, converter->options->dialect).full_plpgsql;
   bool must_join =
       plan->needs_transaction && !conversion->is_for_reader && task->expansion.own_parameters == 0;
-  /* Also in a transaction: under ON_ERROR_ROLLBACK, psql would go on past a guard that fails. */
-  if (must_join && has_do && !gives_rows(plan))
+  /* Also in a transaction: under ON_ERROR_ROLLBACK, psql would go on past a step that fails. */
+  if (must_join && has_do) {
+    if (steps_give_rows(plan) && !converter->is_in_transaction)
+      return JOINED_BY_PSQL;
+    if (steps_write_after_rows(plan))
+      refuse(task, "Return plain columns; or leave the flag out, and run the script with psql.",
+             "with --single-transaction, RETURNING cannot have a subquery or an uncommon function");
     return JOINED_BY_DO;
-  /* Rows cannot leave a DO block. Without savepoints, psql has no way to go on. */
-  bool may_go_on = must_join && has_do && !converter->is_in_transaction;
-  if (conversion->progress->is_in_transaction && !may_go_on)
+  }
+  if (conversion->progress->is_in_transaction)
     return JOINED_BY_OPEN_TRANSACTION;
   return must_join ? JOINED_BY_PSQL : JOINED_BY_OWN_TRANSACTION;
 }

@@ -175,6 +175,26 @@ static void add_transaction_control(task_t *task, const statement_t *statement) 
   query->chunk.holds |= HOLDS_OTHER | (!begins && may_undo_alteration ? HOLDS_ALTERATION : 0);
 }
 
+/* Before PostgreSQL 11, a savepoint in a string of statements and outside a block ends the
+ * connection. */
+static bool lacks_block(task_t *task, const statement_t *statement) {
+  static const sql_error_t errors[] = {
+      {"25P01", "SAVEPOINT can only be used in transaction blocks", nullptr, NO_OFFSET},
+      {"25P01", "RELEASE SAVEPOINT can only be used in transaction blocks", nullptr, NO_OFFSET},
+      {"25P01", "ROLLBACK TO SAVEPOINT can only be used in transaction blocks", nullptr,
+       NO_OFFSET}};
+  if (statement->kind != STATEMENT_IN_BLOCK || task->query.block != BLOCK_OWN ||
+      dialect_capabilities(&task->view.server, DIALECT_AUTO).implicit_blocks)
+    return false;
+  if (starts_with_word(task, statement, "savepoint"))
+    task->refusal = &errors[0];
+  else if (starts_with_word(task, statement, "release"))
+    task->refusal = &errors[1];
+  else if (!skim_has_letters(text_of(task, statement), SPAN("chain")))
+    task->refusal = &errors[2];
+  return task->refusal != nullptr;
+}
+
 /* Of the settings, only these change what a name means, or must come before any question. */
 static bool is_plain_setting(const task_t *task, const statement_t *statement) {
   static const char *const words[] = {"search_path", "schema",       "role",     "authorization",
@@ -424,6 +444,8 @@ static bool add(composer_t *composer, const statement_t *statement) {
     return add_planned(composer, statement);
   if (statement_names_prepared(statement))
     return add_naming(composer, statement);
+  if (lacks_block(composer->task, statement))
+    return add_refusal(composer->task);
   if (controls_transaction(statement))
     add_transaction_control(composer->task, statement);
   else

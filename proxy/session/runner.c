@@ -38,7 +38,7 @@ void runner_ask_for_timeout(session_t *session, task_t *task) {
     return;
   task->runner.has_asked_timeout = true;
   send_sql(
-      session, SPAN("SELECT pg_catalog.current_setting('statement_timeout')"),
+      session, SPAN(READ_TIMEOUT_SQL),
       QUIETLY(.effect = EFFECT_SHOWS_TIMEOUT, .merge = task_label(task), .planned = task->planned));
 }
 

@@ -75,7 +75,7 @@ bool think_plan(const session_t *session, task_t *task, submission_t *submission
                      task->submission->script.statements.count == 1;
   request.is_in_block = task->kind == &query_task ||
                         (view->placement == PLACE_IN_BLOCK && request.purpose == PURPOSE_RUN);
-  request.takes_savepoint = request.is_in_block || view->transaction.owns_block;
+  request.has_open_block = request.is_in_block || view->transaction.owns_block;
   request.earlier_stage_count = view->transaction.stage_count;
   task->subject = request.statement;
 

@@ -320,3 +320,9 @@ code_t need_before_join(need_t need) {
     return sql(asker.w, "false");
   return test == asker.always ? nullptr : test;
 }
+
+code_t need_in_returning(need_t need) {
+  asker_t asker = asker_for(need);
+  code_t test = in_values(&asker, nullptr, false);
+  return test == asker.always ? nullptr : test;
+}

@@ -33,4 +33,7 @@ code_t need_after_verdict(need_t need, code_t verdict);
 /* For a source row before any join. Empty if every row may need it. */
 code_t need_before_join(need_t need);
 
+/* The same, for a source row that some clause writes, and for RETURNING alone. */
+code_t need_in_returning(need_t need);
+
 #endif

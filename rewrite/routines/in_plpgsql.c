@@ -298,12 +298,26 @@ static bool needs_found_back(const block_t *block, const step_t *step) {
   return step->takes_parameters && !is_untouched;
 }
 
+static void put_nesting(block_t *block, const step_t *step) {
+  if (step->nesting == NESTING_BEGINS) {
+    put(block, "-- %s\nBEGIN", step->summary);
+    block->depth++;
+  } else {
+    block->depth--;
+    put(block, NESTED_BLOCK_END ";");
+  }
+}
+
 /* Leaves the block inside the giving step if that is a loop's query. */
 static void put_steps(block_t *block) {
   const plan_t *plan = block->plan;
   VECTOR_EACH (step, plan->steps) {
     if (step == plan->steps.items + plan->lock_count)
       put_check(block);
+    if (step->nesting) {
+      put_nesting(block, step);
+      continue;
+    }
     if (plan->pauses_jit)
       put(block, "PERFORM %s;", &JIT_PAUSE_SQL[strlen("SELECT ")]);
     if (needs_found_back(block, step))

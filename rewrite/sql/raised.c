@@ -69,6 +69,10 @@ static const sql_error_t errors[RAISED_COUNT] = {
                            "ON CONFLICT cannot go by a key that a policy masks or hides",
                            "Nothing was changed. Run it as a user who sees the real keys.",
                            NO_OFFSET},
+    [RAISED_CORRELATED_ON] = {FEATURE_NOT_SUPPORTED,
+                              "Redshift cannot run this correlated subquery in the ON of MERGE",
+                              "Move the subquery into the source, or into the WHEN conditions.",
+                              NO_OFFSET},
 };
 
 const char *raised_sign(raised_t raised) {
@@ -93,6 +97,8 @@ raised_t raised_recognise(span_t sqlstate, span_t message, raised_t guarded) {
       return raised;
   if (guarded == RAISED_PROTECTED_TABLE)
     return span_contains(message, "protected relation does not") ? guarded : RAISED_NONE;
+  if (guarded == RAISED_CORRELATED_ON)
+    return span_contains(message, "correlated subquery pattern") ? guarded : RAISED_NONE;
   if (guarded && (span_is(sqlstate, "22012") || span_contains(message, " by zero")))
     return guarded;
   /* A guard's second way to fail, in Redshift's words. */

@@ -143,6 +143,31 @@ def test_no_step_runs_after_a_guard_has_failed(compare, ending):
     compare(WAREHOUSE_PLAN, script, psql_flags=["-vON_ERROR_ROLLBACK=on"])
 
 
+@pytest.mark.parametrize("before, items", [
+    ("INSERT INTO s VALUES (1, 5);", "t.k"), ("", "1 / (t.k - 2)"), ("", "t.k, s.k")],
+    ids=["hit twice", "returning fails", "works"])
+def test_nor_does_one_in_a_script_for_any_tool(tmp_path, judge, database, psql, before, items):
+    script, converted, rows = (tmp_path / name for name in ("a.sql", "b.sql", "rows"))
+    script.write_text(f"{before} {MERGE} RETURNING {items}; INSERT INTO t VALUES (7, 7);")
+    database.sql(TABLES)
+    judge.sql(TABLES)
+    run_mergeproxy("rewrite", *WAREHOUSE_PLAN.flags, "--single-transaction", script,
+                   "--backend", database.conninfo(), "--output", converted)
+    assert "\\" not in converted.read_text()
+    outcomes = []
+    for server, path in ((database, converted), (judge, script)):
+        errors, _ = psql(server, path, "-1", "-vON_ERROR_ROLLBACK=on", "-Atqo", rows)
+        outcomes.append((errors > 0, sorted(rows.read_text().split()), server.sql(READ)))
+    assert outcomes[0] == outcomes[1]
+
+
+def test_such_a_script_cannot_return_what_must_be_read_before_the_writes(database):
+    database.sql(TABLES)
+    done = run_mergeproxy("rewrite", *WAREHOUSE_PLAN.flags, "--single-transaction", "--backend",
+                          database.conninfo(), input=f"SELECT 1; {MERGE} RETURNING (SELECT 1);")
+    assert done.returncode == 1 and "RETURNING cannot have a subquery" in done.stderr
+
+
 def test_a_routine_in_a_schema_that_a_variable_names(compare):
     script = SCRIPTS["routines"].replace("FUNCTION load", "FUNCTION :schema.load")
     compare(POSTGRES_PLAN[-1], script, psql_flags=["-vschema=public"])

@@ -82,6 +82,23 @@ static void survey_token(survey_t *survey, uint32_t at) {
   }
 }
 
+/* The session has made parameters of the literals that vary before it plans. For a reader, they
+ * are passed over here. */
+static void survey_tokens(survey_t *survey) {
+  const planner_t *planner = survey->planner;
+  const tokens_t *tokens = planner->w->tokens;
+  statement_t statement = *planner->request->statement;
+  script_t script = {.statements = {&statement, 1, 1}};
+  holes_t holes =
+      planner->request->is_to_be_kept ? (holes_t){} : pattern_of(&script, planner->pool).holes;
+  size_t passed = 0;
+  for (uint32_t at = 0; at < tokens->list.count; at++)
+    if (passed < holes.count && holes.items[passed].start == token_offset(tokens, at))
+      passed++;
+    else
+      survey_token(survey, at);
+}
+
 /* Another table could grow, or have a policy. The server keeps a plan with the policies that once
  * applied, even after a REVOKE. A call in the source could give any number of rows. And if the
  * columns of RETURNING change, the statement fails and has to be run again. */
@@ -137,19 +154,19 @@ void keeping_prepare(const planner_t *planner) {
   survey_tree(&survey, merge->source.expression->text.tree, false);
   VECTOR_EACH (part, merge->parts)
     survey_tree(&survey, part->expression->text.tree, false);
-  for (uint32_t at = 0; at < w->tokens->list.count; at++)
-    survey_token(&survey, at);
+  survey_tokens(&survey);
   if (survey.is_unfit)
     return;
 
   /* The server does not notice a new table or function that hides another. */
   span_t target = merge->target.sql_name;
   code_t has_overload = is_users_own(w, "pg_proc", "proname", survey.functions);
-  sql_add(
-      w, &planner->catalog->changes,
-      SQL_ANY(w,
-              sql(w, "~to_regclass(%L) IS DISTINCT FROM %C", target, table_oid(w, planner->target)),
-              has_overload));
+  if (planner->request->is_to_be_kept)
+    sql_add(w, &planner->catalog->changes,
+            SQL_ANY(w,
+                    sql(w, "~to_regclass(%L) IS DISTINCT FROM %C", target,
+                        table_oid(w, planner->target)),
+                    has_overload));
   code_t is_unfit = SQL_ANY(w, has_overload, is_users_own(w, "pg_type", "typname", survey.types),
                             is_users_own(w, "pg_enum", "enumlabel", survey.strings),
                             hides_users_function(planner));

@@ -10,7 +10,8 @@
 #include "rewrite/plans/planner.h"
 
 /* For a request that is_to_be_kept. If the text and the facts allow that, it sets plan->keep_test,
- * and has the plan check that each name still means what it did. */
+ * and has the plan check that each name still means what it did. For one that only wants_asides,
+ * it leaves the plan as it is. */
 void keeping_prepare(const planner_t *planner);
 
 #endif

@@ -286,7 +286,9 @@ void postgres_plan(planner_t *planners, size_t count) {
     tests[i] = build(&shapes[i]);
 
   const shape_t *last = &shapes[count - 1];
-  if (planners->request->is_to_be_kept && planners->statement->outline->wrapper == WRAPPER_NONE)
+  const plan_request_t *request = planners->request;
+  if ((request->is_to_be_kept || (request->wants_asides && request->purpose == PURPOSE_RUN)) &&
+      planners->statement->outline->wrapper == WRAPPER_NONE)
     keeping_prepare(last->planner);
   code_t is_outdated = catalog_is_outdated(planners->catalog);
   tests[count - 1] = SQL_ALL(w, sql_raise_if(w, is_outdated, RAISED_STALE_FACTS), tests[count - 1]);

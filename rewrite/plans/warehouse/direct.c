@@ -71,8 +71,8 @@ static bool is_plain_part(const warehouse_t *wh, const part_t *part) {
          filter_can_drop_alias(wh, part->expression);
 }
 
-/* The source's column that ON equates with this one, or NULL. It must have the same type: two of
- * its values could otherwise be equal to one of the target's. */
+/* The source's column that ON equates with this one, or NULL. The copy's check looks for repeats in
+ * it. So it must have the same type: two different values of another could equal the same key. */
 static const column_t *source_key(const warehouse_t *wh, const column_t *column) {
   const reference_t *joined = expression_lone_reference(usage_of(wh, column)->joined);
   const column_t *other = joined && joined->relation != RELATION_TARGET
@@ -143,8 +143,9 @@ static bool is_plain_assignment(const warehouse_t *wh, const assignment_t *assig
          !usage->picks_partition;
 }
 
-/* Whether nothing that the INSERT evaluates can see what the UPDATE has done or set off. Only a
- * full catalog shows that. The second test for triggers covers those of child tables. */
+/* Whether nothing that the INSERT evaluates can see what the UPDATE has done or set off. Its
+ * defaults count too. Only a full catalog shows that. has_triggers is about the table itself, and
+ * the trait after it also about its child tables. */
 static bool is_blind_to_update(const warehouse_t *wh) {
   VECTOR_EACH (part, wh->merge->parts)
     if (!is_plain_part(wh, part))
@@ -156,20 +157,29 @@ static bool is_blind_to_update(const warehouse_t *wh) {
          !wh->has_triggers && !table_has(wh->table, HAS_TRIGGERS_BEYOND_OWN_KEYS);
 }
 
-static bool can_update(const warehouse_t *wh) {
-  const merge_t *merge = wh->merge;
-  const planner_t *planner = wh->planner;
+static bool has_one_plain_update(const warehouse_t *wh) {
   const clause_t *clause = only_clause(wh, MATCHED);
-  if (!clause || clause->action != ACTION_UPDATE || merge_count(merge, ALL_CHANGES) > 1 ||
-      merge->copies_rows || merge->with_count > 0 || planner->skips_unchanged)
+  if (!clause || clause->action != ACTION_UPDATE || merge_count(wh->merge, ALL_CHANGES) > 1)
     return false;
   VECTOR_EACH (assignment, clause->assignments)
     if (!is_plain_assignment(wh, assignment))
       return false;
-  /* In WHERE, the condition may be tried on rows that match nothing. A statement that SQL's EXECUTE
-   * runs must use every parameter. An address takes the right to read the whole table. */
-  return !can_fail(clause->condition) && !planner->request->is_executed &&
-         table_has(wh->table, MAY_SELECT) && can_read_source_again(wh) && is_blind_to_update(wh);
+  /* In WHERE, the condition may be tried on rows that match nothing. */
+  return !can_fail(clause->condition);
+}
+
+static bool can_update(const warehouse_t *wh) {
+  const planner_t *planner = wh->planner;
+  /* Only a stage can count the rows that it skips, or rank those of REMOVE DUPLICATES. */
+  if (planner->skips_unchanged || wh->merge->copies_rows)
+    return false;
+  /* Each statement would evaluate WITH again. Under SQL's EXECUTE, each must use every parameter.
+   */
+  if (wh->merge->with_count > 0 || planner->request->is_executed)
+    return false;
+  /* The check of a copy reads the rows' addresses, which takes the right to the whole table. */
+  return has_one_plain_update(wh) && table_has(wh->table, MAY_SELECT) &&
+         can_read_source_again(wh) && is_blind_to_update(wh);
 }
 
 static code_t source_item(const warehouse_t *wh) {

@@ -3,7 +3,7 @@
 #include "rewrite/plans/warehouse/shape.h"
 #include "rewrite/plans/with.h"
 
-static bool source_can_fail(const warehouse_t *wh) {
+bool fill_source_can_fail(const warehouse_t *wh) {
   /* A query that is sorted, grouped or limited gives whole rows to MERGE too. */
   const node_t *tree = wh->merge->source.expression->text.tree;
   const node_t *query = tree->kind == NODE_DERIVED_TABLE ? node_child(tree, 0) : tree;
@@ -33,7 +33,7 @@ static bool every_row_uses_every_column(const warehouse_t *wh) {
 /* MERGE evaluates a column of a view or a subquery only where an expression asks for it, and
  * loaders rely on that: a row that is to be deleted may hold junk. */
 bool fill_is_lazy(const warehouse_t *wh) {
-  return source_can_fail(wh) && !every_row_uses_every_column(wh) && !wh->merge->copies_rows;
+  return fill_source_can_fail(wh) && !every_row_uses_every_column(wh) && !wh->merge->copies_rows;
 }
 
 /* Without a fence the server may evaluate an expression once for each use, or a condition on rows
@@ -72,23 +72,43 @@ static bool is_needed(const warehouse_t *wh, const projected_t *item) {
   return is_used && !item->is_hidden;
 }
 
+static code_t null_of_source(const warehouse_t *wh, const projected_t *item, codes_t *nulls) {
+  return domains_may_show(wh, item)
+             ? domains_null_of_source(wh, sql(wh->w, "@s.%C", item->name), nulls)
+             : nullptr;
+}
+
+static code_t join_nulls(const warehouse_t *wh, code_t from, codes_t nulls) {
+  return domains_join_nulls(wh, from, nulls, sql(wh->w, "%Q AS @s", pairs_source(wh)));
+}
+
+/* Of the side that a pairing lacks. */
+static code_t missing_column(const writer_t *w, const projected_t *item, code_t null) {
+  return sql(w, "%C AS %C", null ? null : sql(w, "NULL"), item->name);
+}
+
 /* With ON FALSE and BY SOURCE the sides meet in a UNION, which evaluates all that passes it. */
 static code_t source_column(const warehouse_t *wh, const pairing_t *pairing,
-                            const projected_t *item) {
+                            const projected_t *item, codes_t *nulls) {
+  const writer_t *w = wh->w;
   if (!pairing->has_source)
-    return sql(wh->w, "NULL AS %C", item->name);
-  code_t value = sql(wh->w, "@s.%C", item->name);
+    return missing_column(w, item, null_of_source(wh, item, nulls));
+  code_t value = sql(w, "@s.%C", item->name);
   code_t is_used = wh->is_lazy && !pairing->has_target &&
                            stages_rows_of(wh, NOT_MATCHED_BY_SOURCE) && wh->stages.count == 1
                        ? need_before_join((need_t){
                              wh->planner, &(judging_t){.projection = wh->projection}, .item = item})
                        : nullptr;
-  return is_used ? sql(wh->w, "%C AS %C", sql_only_if(wh->w, is_used, value), item->name) : value;
+  if (!is_used)
+    return value;
+  return sql(w, "%C AS %C", domains_only_if(w, is_used, value, null_of_source(wh, item, nulls)),
+             item->name);
 }
 
 static code_t pairs(const warehouse_t *wh, const pairing_t *pairing) {
   const writer_t *w = wh->w;
   codes_t items = {};
+  codes_t nulls = {};
   sql_add(w, &items, sql(w, "%C AS @match", pairing->match));
   if (numbers_source_rows(wh))
     sql_add(w, &items, sql(w, pairing->has_source ? "@source_row" : "NULL AS @source_row"));
@@ -96,12 +116,14 @@ static code_t pairs(const warehouse_t *wh, const pairing_t *pairing) {
     sql_add(w, &items, sql(w, "~row_number() OVER (PARTITION BY @source_row) AS @match_number"));
   VECTOR_EACH (item, wh->projection->source.items)
     if (is_needed(wh, *item))
-      sql_add(w, &items, source_column(wh, pairing, *item));
+      sql_add(w, &items, source_column(wh, pairing, *item, &nulls));
   VECTOR_EACH (item, wh->projection->target.items)
     if (is_needed(wh, *item))
       sql_add(w, &items,
-              pairing->has_target ? projected_item(w, *item) : sql(w, "NULL AS %C", (*item)->name));
-  return SELECT(w, .items = sql_list(w, items), .from = pairing->from, .where = pairing->where);
+              pairing->has_target ? projected_item(w, *item)
+                                  : missing_column(w, *item, domains_null_of_target(wh, *item)));
+  return SELECT(w, .items = sql_list(w, items), .from = join_nulls(wh, pairing->from, nulls),
+                .where = pairing->where);
 }
 
 /* Some conditions must not be asked twice. So a row that reaches one is foreseen to be for that
@@ -118,7 +140,7 @@ static code_t is_in_use(const warehouse_t *wh, code_t foreseen, const projected_
 }
 
 /* A fence evaluates all that passes it. So a source column passes only in the rows that use it. */
-static code_t columns_in_use(const warehouse_t *wh) {
+static code_t columns_in_use(const warehouse_t *wh, codes_t *nulls) {
   const writer_t *w = wh->w;
   code_t foreseen = verdict(wh, true);
   codes_t items = {};
@@ -126,7 +148,9 @@ static code_t columns_in_use(const warehouse_t *wh) {
     const projected_t *item = *each;
     if (item->acting.count > 0 && is_needed(wh, item))
       sql_add(w, &items,
-              sql(w, "%C AS %C", sql_only_if(w, is_in_use(wh, foreseen, item), item->name),
+              sql(w, "%C AS %C",
+                  domains_only_if(w, is_in_use(wh, foreseen, item), item->name,
+                                  null_of_source(wh, item, nulls)),
                   item->name));
   }
   VECTOR_EACH (item, wh->projection->target.items)
@@ -147,11 +171,12 @@ static code_t judged_pairs(const warehouse_t *wh) {
   code_t paired =
       sql_commented(w, "Pair the rows. A match of 0 has both, 1 no target, 2 no source.",
                     sql_combine(w, "UNION ALL", arms));
+  codes_t nulls = {};
+  code_t columns = wh->is_lazy && is_fenced ? columns_in_use(wh, &nulls) : sql(w, "*");
   return sql_commented(
       w, "The verdict is the number of the clause that acts: 0 for none, -2 for no change.",
-      SELECT(w, .from = sql(w, "%Q AS @pairs", paired), .is_fenced = is_fenced,
-             .items = SQL_LIST(w, wh->is_lazy && is_fenced ? columns_in_use(wh) : sql(w, "*"),
-                               judgement)));
+      SELECT(w, .items = SQL_LIST(w, columns, judgement), .is_fenced = is_fenced,
+             .from = join_nulls(wh, sql(w, "%Q AS @pairs", paired), nulls)));
 }
 
 /* An untyped value stands bare, to take its column's type. The others are evaluated only for the

@@ -78,7 +78,7 @@ static code_t has_repeats(const writer_t *w, code_t column, code_t table, code_t
 /* A test that passes if some identity is staged twice; or empty. */
 static code_t may_have_repeats(const warehouse_t *wh) {
   const writer_t *w = wh->w;
-  if (!wh->can->writable_with || !wh->finds_unchanged || identity_grouping(wh, false).count != 1)
+  if (!wh->can->lazy_subqueries || !wh->finds_unchanged || identity_grouping(wh, false).count != 1)
     return nullptr;
   const identity_t *key = wh->identity.items;
   while (key->only_shows_change)

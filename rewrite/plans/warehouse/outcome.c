@@ -192,7 +192,8 @@ static bool must_stage_default(const warehouse_t *wh, const column_t *column, bo
 static slot_t default_of(const warehouse_t *wh, const column_t *column) {
   bool is_null = column->default_sql.len == 0;
   return (slot_t){column, .value = sql(wh->w, is_null ? "NULL" : "(%S)", column->default_sql),
-                  .is_untyped = is_null, .may_vary = usage_of(wh, column)->default_varies};
+                  .is_untyped = is_null, .is_default = true,
+                  .may_vary = usage_of(wh, column)->default_varies};
 }
 
 /* A later stage is filled straight from the join, which can be wider than any select list. */

@@ -4,7 +4,12 @@
 /* Where a term of ON is evaluated. Redshift takes no correlated subquery in the ON of an outer
  * join, so a term that has one, and speaks of one side only, is evaluated on that side before it.
  */
-typedef enum { IN_JOIN, ON_SOURCE, ON_TARGET } term_place_t;
+typedef enum {
+  IN_JOIN,
+  IN_JOIN_IN_DOUBT, /* only the server can tell whether its bare names make it correlated */
+  ON_SOURCE,
+  ON_TARGET,
+} term_place_t;
 
 /* Which of the rows a join is for, if ON is null-safe on the distribution key. */
 typedef enum { ALL_KEYS, KEYS_NOT_NULL, KEYS_NULL } keys_t;
@@ -39,20 +44,31 @@ static term_place_t place_of(const warehouse_t *wh, const expression_t *term) {
     return IN_JOIN;
   VECTOR_EACH (reference, term->references) {
     bool is_bare = reference->kind == REFERENCE_BARE;
-    is_correlated |= reference->is_in_subquery && !is_bare;
     bool is_source = is_bare ? source_count_columns(wh->planner->source, reference->column) > 0
                              : relation_is_source(reference->relation);
     bool is_target = filter_column_of(wh, MATCHED, reference) != nullptr;
+    is_correlated |= reference->is_in_subquery && !is_bare;
     may_be_correlated |= reference->is_in_subquery && (is_source || is_target);
     has_source |= is_source;
     has_target |= is_target;
   }
-  /* In doubt the term is moved to its side, which is harmless, but never refused. */
-  is_correlated |= may_be_correlated && (!has_target || (!has_source && can_wrap_target(wh)));
-  if (is_correlated && has_target && (has_source || !can_wrap_target(wh)))
-    planner_refuse(wh->planner, "Move the subquery into the source, or into the WHEN conditions.",
-                   "Redshift cannot run this correlated subquery in the ON of MERGE");
-  return !is_correlated ? IN_JOIN : has_target ? ON_TARGET : ON_SOURCE;
+  if (!is_correlated && !may_be_correlated)
+    return IN_JOIN;
+  /* To move a term does no harm, even if it is not correlated after all. */
+  if (!has_target)
+    return ON_SOURCE;
+  if (!has_source && can_wrap_target(wh))
+    return ON_TARGET;
+  if (is_correlated)
+    attempt_raise(&wh->planner->plan->attempt, *raised_error(RAISED_CORRELATED_ON));
+  return IN_JOIN_IN_DOUBT;
+}
+
+raised_t pairs_refusal(const warehouse_t *wh) {
+  VECTOR_EACH (term, wh->merge->on->terms)
+    if (!planner_never_matches(wh->planner) && place_of(wh, *term) == IN_JOIN_IN_DOUBT)
+      return RAISED_CORRELATED_ON;
+  return RAISED_NONE;
 }
 
 static code_t terms_evaluated(const warehouse_t *wh, term_place_t place) {
@@ -122,7 +138,7 @@ static code_t join_condition(const warehouse_t *wh, const expression_t *plain_te
     code_t right = projected_beside_target(wh->projection, term->right);
     code_t code = term == plain_term ? sql(w, "%C = %C", left, right)
                                      : pairs_hashable_term(wh, term, left, right);
-    if (place_of(wh, term) != IN_JOIN)
+    if (place_of(wh, term) >= ON_SOURCE)
       code = sql(w, "@term_%d = 1", (int)term->text.range.from);
     sql_add(w, &terms, code ? code : sql(w, "(%C)", projected_beside_target(wh->projection, term)));
   }
@@ -173,7 +189,7 @@ code_t pairs_source(const warehouse_t *wh) {
   code_t items = SQL_LIST(w, projection_items(w, &wh->projection->source, nullptr),
                           terms_evaluated(wh, ON_SOURCE));
   return SELECT(w, .items = items ? items : sql(w, "1 AS @nothing"),
-                .from = source_as_written(wh->planner),
+                .from = returning_beside_source(wh),
                 .where = wh->copies_source ? segments_avoid_orca(wh) : nullptr);
 }
 
@@ -225,8 +241,8 @@ static bool avoids_nested_loop(const warehouse_t *wh) {
   VECTOR_EACH (term, wh->merge->on->terms)
     if (!equates_the_sides(*term))
       return false;
-  return wh->log && wh->can->writable_with && !wh->merge->ranks_matches && !wh->is_lazy &&
-         !planner_source_is_one_row(wh->planner);
+  return wh->log && wh->can->full_catalog && !wh->can->segments && !wh->merge->ranks_matches &&
+         !wh->is_lazy && !planner_source_is_one_row(wh->planner);
 }
 
 static code_t key_test(const warehouse_t *wh, keys_t keys, bool is_of_target) {

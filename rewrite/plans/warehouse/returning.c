@@ -1,5 +1,6 @@
 /* RETURNING, on a server that lacks it: a query over the stage, which holds each row's old and new
  * values in the types that the table stores. */
+#include "rewrite/plans/need.h"
 #include "rewrite/plans/warehouse/shape.h"
 #include "rewrite/plans/with.h"
 
@@ -8,12 +9,14 @@ typedef struct {
   code_t name;
   const column_t *column;    /* for an old value of the target's */
   const projected_t *source; /* or else for one of the source's */
+  code_t origin;             /* of that, in the rows that get as far as it */
 } kept_t;
 
 struct returning {
   planner_t planner; /* of a MERGE that has no part but RETURNING */
   const projection_t *projection;
   VECTOR(kept_t) kept;
+  codes_t nulls;        /* for the other rows: see domains.c */
   code_t *old_names;    /* by column */
   code_t finds_new_row; /* in the target, if the server has made a value that is returned */
 };
@@ -23,22 +26,11 @@ struct returning {
                  "MERGE cannot return %s \"%.*s\" on this server", what, SPAN_ARGS(name));
 }
 
-void returning_read(warehouse_t *wh) {
-  const writer_t *w = wh->w;
-  cells_t found = {};
-  if (wh->merge->returning.count == 0 || !wh->can->full_catalog)
-    return;
-  /* The bits are FOR EACH ROW and BEFORE. Any child table's count for a parent. */
-  code_t is_reached = sql(w,
-                          table_has(wh->table, HAS_CHILDREN)
-                              ? "(tgrelid = %C OR tgrelid IN (SELECT inhrelid FROM ~pg_inherits))"
-                              : "tgrelid = %C",
-                          table_oid(w, wh->table));
-  catalog_query(wh->planner->catalog, ASK_ROWS, FACTS_CURRENT,
-                SELECT(w, .items = sql(w, "1"), .from = sql(w, "~pg_trigger"),
-                       .where = sql(w, "tgtype & 3 = 3 AND tgenabled <> 'D' AND %C", is_reached)),
-                &found);
-  wh->may_alter_rows = found.count > 0;
+bool returning_may_spare(const warehouse_t *wh) {
+  VECTOR_EACH (item, wh->merge->returning)
+    if ((*item)->has_choice)
+      return fill_source_can_fail(wh);
+  return false;
 }
 
 const merge_t *returning_select_parts(const warehouse_t *wh, bool are_returned) {
@@ -68,7 +60,7 @@ static void check_reference(const warehouse_t *wh, const reference_t *reference)
 }
 
 static void check_is_known(const warehouse_t *wh) {
-  if (wh->may_alter_rows)
+  if (triggers_may_alter_rows(wh))
     refuse(wh, "what a BEFORE trigger makes of the rows of", wh->table->name);
   if (wh->table->kind == TABLE_VIEW || table_has(wh->table, HAS_ROW_SECURITY) ||
       (wh->table->kind == TABLE_EXTERNAL && !is_external(wh)))
@@ -98,6 +90,25 @@ static void keep_columns(const warehouse_t *wh, returning_t *returning, const co
   }
 }
 
+/* The client's tests are repeated as written, so s.f must be known to be no call of f(s). */
+static bool can_spare(const warehouse_t *wh, const projection_t *projection) {
+  VECTOR_EACH (item, projection->source.items)
+    if (source_count_columns(wh->planner->source, (*item)->column) == 0)
+      return false;
+  return returning_may_spare(wh);
+}
+
+static code_t spared_origin(const warehouse_t *wh, returning_t *returning,
+                            const projected_t *item) {
+  judging_t as_written = {.projection = &(projection_t){wh->planner, .kind = PROJECT_BOTH}};
+  code_t is_used = need_in_returning((need_t){wh->planner, &as_written, .item = item});
+  if (!is_used)
+    return item->origin;
+  code_t null =
+      wh->can->domains ? domains_null_of_source(wh, item->origin, &returning->nulls) : nullptr;
+  return domains_only_if(wh->w, is_used, item->origin, null);
+}
+
 returning_t *returning_plan(const warehouse_t *wh) {
   pool_t *pool = wh->w->pool;
   if (wh->merge->returning.count == 0)
@@ -109,8 +120,11 @@ returning_t *returning_plan(const warehouse_t *wh) {
   returning->old_names = POOL_NEW(pool, code_t, wh->columns->list.count);
   const projection_t *projection = projection_make(&returning->planner, PROJECT_BOTH);
   returning->projection = projection;
+  bool spares = can_spare(wh, projection);
   VECTOR_EACH (item, projection->source.items)
-    keep(wh, returning, (kept_t){.source = *item});
+    keep(wh, returning,
+         (kept_t){.source = *item,
+                  .origin = spares ? spared_origin(wh, returning, *item) : (*item)->origin});
   keep_columns(wh, returning, &projection->old, false);
   keep_columns(wh, returning, &projection->target, true);
   keep_columns(wh, returning, &projection->new, true);
@@ -122,10 +136,15 @@ void returning_project(const warehouse_t *wh) {
   for (size_t i = 0; wh->returning && i < wh->returning->projection->source.items.count; i++) {
     const kept_t *kept = &wh->returning->kept.items[i];
     projected_t *item = POOL_NEW(pool, projected_t, 1);
-    *item = (projected_t){kept->name, .origin = kept->source->origin,
+    *item = (projected_t){kept->name, .origin = kept->origin,
                           .acting = merge_clauses(wh->merge, ALL_WRITES)};
     VECTOR_PUSH(pool, wh->projection->source.items, item);
   }
+}
+
+code_t returning_beside_source(const warehouse_t *wh) {
+  code_t source = source_as_written(wh->planner);
+  return wh->returning ? domains_join_nulls(wh, source, wh->returning->nulls, source) : source;
 }
 
 codes_t returning_definitions(const warehouse_t *wh) {
@@ -143,7 +162,9 @@ codes_t returning_values(const warehouse_t *wh) {
   codes_t items = {};
   if (!wh->returning)
     return items;
-  bool has_source = stages_rows_of(wh, MATCHED) || stages_rows_of(wh, NOT_MATCHED);
+  /* A domain may forbid a bare NULL. */
+  bool has_source =
+      wh->can->domains || stages_rows_of(wh, MATCHED) || stages_rows_of(wh, NOT_MATCHED);
   VECTOR_EACH (kept, wh->returning->kept)
     sql_add(w, &items,
             !(kept->column ? stages_target_rows(wh) : has_source) ? sql(w, "NULL")
@@ -240,11 +261,14 @@ static code_t item_of(const warehouse_t *wh, const projected_t *item, int relati
   code_t value =
       column ? value_of(wh, column, relation)
              : sql(w, "CAST(ROW(%C) AS %S)", sql_list(w, members), target_of(wh)->named.sql_name);
+  code_t null = domains_null_of_target(wh, item);
+  if (null)
+    value = sql(w, "CAST(%C AS %S)", value, usage_of(wh, column)->declared_type);
   clause_filter_t lacking = relation == RELATION_OLD ? ALL_INSERTS : ALL_DELETES;
   if (relation != RELATION_TARGET && merge_count(wh->merge, lacking) > 0)
-    value = sql_only_if(w, sql(w, "NOT %C", is_action(wh, lacking)), value);
+    value = domains_only_if(w, sql(w, "NOT %C", is_action(wh, lacking)), value, null);
   /* A driver may need the scale to read a number. */
-  if (column && !is_external(wh))
+  if (column && !null && !is_external(wh))
     value = sql(w, "CAST(%C AS %S)", value, column->type);
   return sql(w, "%C AS %C", value, item->name);
 }

@@ -3,7 +3,9 @@
  * One statement evaluates every expression of the client's, once, before anything is written. It
  * fills the stage with a row for each pair that is acted on: the verdict, the new values in the
  * types of their columns, and the identity by which the writes find the target's row again.
- * The MERGEs of direct.c do without. */
+ *
+ * The MERGEs of direct.c have no stage. Each of their statements evaluates ON for itself, so they
+ * are only those in which no statement can see what an earlier one has done. */
 #ifndef REWRITE_PLANS_WAREHOUSE_SHAPE_H
 #define REWRITE_PLANS_WAREHOUSE_SHAPE_H
 
@@ -22,6 +24,7 @@ typedef struct {
   bool default_varies;        /* from row to row, or may */
   bool default_reads;         /* it may look at a table */
   bool is_returned;           /* RETURNING needs its new value */
+  span_t declared_type;       /* with its domain; known only if RETURNING may need that */
 } usage_t;
 
 /* A column of a stage that holds a new value for one of the target's. */
@@ -29,7 +32,8 @@ typedef struct {
   const column_t *column;
   code_t name, value;
   bool is_untyped;
-  bool is_old;          /* the value that the row holds already */
+  bool is_old; /* the value that the row holds already */
+  bool is_default;
   bool may_vary;        /* between rows that are alike */
   clause_set_t clauses; /* for whose rows it is evaluated */
 } slot_t;
@@ -103,8 +107,8 @@ typedef struct {
   const table_t *source;           /* NULL unless it is one table by name, and that matters */
   const columns_t *source_columns; /* of that table, where they matter */
   bool source_reads_view;
-  bool has_triggers;   /* that fire */
-  bool may_alter_rows; /* by a BEFORE trigger; known only for RETURNING */
+  bool has_triggers; /* that fire */
+  cells_t triggers;  /* private to triggers.c */
   bool has_addresses, is_partitioned;
   cells_t kept_stages, role; /* of the transaction's earlier MERGEs, and who runs this one */
 
@@ -178,6 +182,26 @@ code_t segments_avoid_orca(const warehouse_t *wh);
 /* The same for the query of an INSERT that holds the client's values. */
 code_t segments_test_for_insert(const warehouse_t *wh);
 
+/* triggers.c */
+void triggers_read(warehouse_t *wh);
+/* By a BEFORE trigger. */
+bool triggers_may_alter_rows(const warehouse_t *wh);
+/* Refuses a staged MERGE if it could show that the triggers fire at other times. */
+void triggers_check(const warehouse_t *wh);
+
+/* domains.c */
+void domains_read(const warehouse_t *wh);
+/* Whether some expression could tell the item's domain, if it has one, from the base type. */
+bool domains_may_show(const warehouse_t *wh, const projected_t *item);
+/* A NULL of the item's domain; empty if a plain one will do. */
+code_t domains_null_of_target(const warehouse_t *wh, const projected_t *item);
+/* A NULL of the value's type. It adds to `nulls`, which the next must then join to the query's
+ * FROM. `source` is an item of FROM that has those values. */
+code_t domains_null_of_source(const warehouse_t *wh, code_t value, codes_t *nulls);
+code_t domains_join_nulls(const warehouse_t *wh, code_t from, codes_t nulls, code_t source);
+/* As sql_only_if, with such a NULL, which may be empty. */
+code_t domains_only_if(const writer_t *w, code_t test, code_t value, code_t null);
+
 /* filter.c: the terms that speak of the target alone. */
 /* The target's column that the reference means in a clause of this kind, or NULL. */
 const column_t *filter_column_of(const warehouse_t *wh, match_t scope,
@@ -243,11 +267,15 @@ bool pairs_need_source_copy(const warehouse_t *wh);
 code_t pairs_source(const warehouse_t *wh);
 /* Between them these give each pair once. */
 pairings_t pairs_list(const warehouse_t *wh);
+/* What it means if Redshift will not plan them. */
+raised_t pairs_refusal(const warehouse_t *wh);
 /* A term of ON as equalities, if it is null-safe; else empty. The two give its sides. */
 code_t pairs_hashable_term(const warehouse_t *wh, const expression_t *term, code_t left,
                            code_t right);
 
 /* fill.c */
+/* Whether a column of the source may fail, and MERGE evaluates it only where it is used. */
+bool fill_source_can_fail(const warehouse_t *wh);
 bool fill_is_lazy(const warehouse_t *wh);
 /* A new row has no old value. Left NULL in the distribution key, all would land on one slice. This
  * is whether the identity holds the outcome's new value instead. */
@@ -267,8 +295,8 @@ void stage_add_cleanup(const warehouse_t *wh);
 void guard_add_first(const warehouse_t *wh, bool counts_all);
 /* Adds one that fails if an earlier write has changed which rows these clauses' identities find. */
 void guard_add_again(const warehouse_t *wh, clause_set_t clauses);
-/* Adds one that fails if two rows of the source's copy act on one row. Only rows that agree in
- * `keys` can. */
+/* Adds one that fails if two rows of the source's copy act on one row of the target. `keys` are the
+ * copy's columns that ON equates with the target's: unless some repeat, no row is hit twice. */
 void guard_add_for_copy(const warehouse_t *wh, codes_t keys, code_t acts);
 /* Those keys of an upsert in whose place the user may be reading a mask. */
 key_names_t guard_maskable_keys(const warehouse_t *wh);
@@ -276,6 +304,9 @@ key_names_t guard_maskable_keys(const warehouse_t *wh);
 void guard_add_for_masks(const warehouse_t *wh, outcomes_t inserted);
 /* The same, given the number of such rows. */
 void guard_add_lost_keys(const warehouse_t *wh, code_t count, bool takes_parameters);
+
+/* rights.c: adds steps that fail if the user may not make one of the writes. */
+void rights_add_steps(const warehouse_t *wh);
 
 /* apply.c */
 void apply_add_steps(const warehouse_t *wh);
@@ -290,12 +321,15 @@ bool direct_can_write(const warehouse_t *wh);
 void direct_add_steps(warehouse_t *wh);
 
 /* returning.c. These do nothing, and give nothing, for a MERGE without RETURNING. */
-void returning_read(warehouse_t *wh);
+/* Whether a CASE or the like may spare a column of the source. That takes the source's names. */
+bool returning_may_spare(const warehouse_t *wh);
 returning_t *returning_plan(const warehouse_t *wh);
 /* The MERGE with only the parts of RETURNING, or with only the others. */
 const merge_t *returning_select_parts(const warehouse_t *wh, bool are_returned);
 /* Adds the source's columns that it needs to wh->projection. */
 void returning_project(const warehouse_t *wh);
+/* The item of FROM that the origins of the source's columns need. */
+code_t returning_beside_source(const warehouse_t *wh);
 /* The stage's further columns: as items of its definition, and their values. */
 codes_t returning_definitions(const warehouse_t *wh);
 codes_t returning_values(const warehouse_t *wh);

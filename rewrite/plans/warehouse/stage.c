@@ -130,10 +130,14 @@ static bool add_creation(const warehouse_t *wh, stage_t *stage, size_t index) {
  * failure after a savepoint leaves them be. */
 static void add_savepoint(const warehouse_t *wh) {
   const plan_request_t *request = wh->planner->request;
-  if (!wh->can->segments || request->purpose != PURPOSE_RUN || !request->takes_savepoint)
+  if (!wh->can->segments || (request->purpose == PURPOSE_RUN && !request->has_open_block))
     return;
   wh->planner->plan->has_savepoint = true;
-  add_quiet(wh, sql(wh->w, "SAVEPOINT " STAGE_SAVEPOINT), nullptr);
+  planner_add_step(wh->planner, sql(wh->w, "SAVEPOINT " STAGE_SAVEPOINT),
+                   (step_t){.reply = REPLY_QUIET,
+                            .nesting = NESTING_BEGINS,
+                            .summary = "Keep the stage if a step fails, or Greenplum may report "
+                                       "its loss instead of the error."});
 }
 
 static void add_analysis(const warehouse_t *wh) {
@@ -176,6 +180,7 @@ void stage_add_steps(warehouse_t *wh) {
         wh->planner, INSERT(w, .table = wh->stages.items[i]->name, .rows = fills.items[i]),
         (step_t){.reply = REPLY_HIDDEN,
                  .name = "stage",
+                 .guards = pairs_refusal(wh),
                  .takes_parameters = true,
                  .summary = "Decide each row's fate and new values, before anything is written."});
   }
@@ -186,7 +191,8 @@ void stage_add_cleanup(const warehouse_t *wh) {
   const writer_t *w = wh->w;
   wh->planner->plan->uses_stage = true;
   if (wh->planner->plan->has_savepoint)
-    add_quiet(wh, sql(w, "RELEASE " STAGE_SAVEPOINT), nullptr);
+    planner_add_step(wh->planner, sql(w, "RELEASE " STAGE_SAVEPOINT),
+                     (step_t){.reply = REPLY_QUIET, .nesting = NESTING_ENDS});
   /* The name of a stage with columns of the source's does not tell their types. */
   if (stage_may_be_kept(wh) && wh->planner->request->earlier_stage_count % REUSES_PER_STAGE != 0 &&
       !wh->copies_source && !returning_source(wh))

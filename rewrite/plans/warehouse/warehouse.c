@@ -229,10 +229,14 @@ static bool gather(warehouse_t *wh) {
     study_columns(wh);
   segments_read(wh);
   read_source(wh);
+  if (!planner->source && returning_may_spare(wh) &&
+      (!planner->catalog->is_for_routine || wh->merge->source.has_known_columns))
+    source_read_columns(planner, FACTS_CURRENT);
   catalog_read_functions(planner->catalog, wh->merge->calls, FACTS_CURRENT);
   ask_for_check(wh);
   stage_read_kept(wh);
-  returning_read(wh);
+  triggers_read(wh);
+  domains_read(wh);
   redshift_log_read(wh);
   return !planner_is_waiting(planner);
 }
@@ -319,12 +323,14 @@ static void add_stand_in(warehouse_t *wh) {
 static void add_steps(warehouse_t *wh) {
   filter_study(wh);
   outcomes_study_defaults(wh);
+  rights_add_steps(wh);
   wh->deletes_in_place = direct_can_delete(wh);
   if (direct_can_write(wh)) {
     direct_add_steps(wh);
     return;
   }
   outcomes_lay_out(wh);
+  triggers_check(wh);
   redshift_log_await_turn(wh);
   stage_add_steps(wh);
   if (wh->log)

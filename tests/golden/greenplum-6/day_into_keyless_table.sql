@@ -52,6 +52,8 @@ SELECT f."id" AS "mp__1_id", f."gp_segment_id" AS "mp__2_gp_segment_id", f."ctid
 FROM facts AS f
 WHERE 1 = 0
 DISTRIBUTED RANDOMLY;
+-- Keep the stage if a step fails, or Greenplum may report its loss instead of the error.
+SAVEPOINT mergeproxy_staged;
 -- Decide each row's fate and new values, before anything is written.
 INSERT INTO mp__stage
 SELECT "f.id", "f.gp_segment_id", "f.ctid", CASE WHEN mp__verdict = 1 THEN "f.id" END,
@@ -110,6 +112,7 @@ SELECT CASE mp__verdict WHEN 1 THEN "mp__4_id" WHEN 2 THEN "mp__7_id" END,
   CASE mp__verdict WHEN 1 THEN "mp__5_day" WHEN 2 THEN "mp__8_day" END, "mp__6_amount"
 FROM mp__stage
 WHERE mp__verdict IN (1, 2);
+RELEASE mergeproxy_staged;
 -- Leave nothing behind.
 DROP TABLE mp__stage;
 -- Unless the transaction is the client's.

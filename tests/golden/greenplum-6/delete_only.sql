@@ -33,6 +33,8 @@ SELECT t."k" AS "mp__1_k", 0 AS mp__verdict
 FROM t
 WHERE 1 = 0
 DISTRIBUTED RANDOMLY;
+-- Keep the stage if a step fails, or Greenplum may report its loss instead of the error.
+SAVEPOINT mergeproxy_staged;
 -- Decide each row's fate and new values, before anything is written.
 INSERT INTO mp__stage
 SELECT "t.k", mp__verdict
@@ -68,6 +70,7 @@ WHERE EXISTS (SELECT 1 FROM pg_catalog.pg_am);
 DELETE FROM t
 USING mp__stage
 WHERE t."k" = mp__stage."mp__1_k" AND mp__verdict = 1;
+RELEASE mergeproxy_staged;
 -- Leave nothing behind.
 DROP TABLE mp__stage;
 -- Unless the transaction is the client's.

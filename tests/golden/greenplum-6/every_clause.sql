@@ -38,6 +38,8 @@ SELECT old_rows."k" AS "mp__1_k", old_rows."k" AS "mp__2_k", old_rows."v" AS "mp
 FROM t AS old_rows
 WHERE 1 = 0
 DISTRIBUTED RANDOMLY;
+-- Keep the stage if a step fails, or Greenplum may report its loss instead of the error.
+SAVEPOINT mergeproxy_staged;
 -- Decide each row's fate and new values, before anything is written.
 INSERT INTO mp__stage
 SELECT "old_rows.k", CASE WHEN mp__verdict IN (2, 4) THEN "old_rows.k" END,
@@ -52,7 +54,7 @@ FROM (
     WHEN 1 THEN CASE WHEN (NOT "changes.gone") THEN 3 ELSE 0 END WHEN 2 THEN 4 ELSE 0 END = 3 THEN "changes.k" END AS "changes.k",
     CASE WHEN CASE mp__match WHEN 0 THEN CASE WHEN ("changes.gone") THEN 1
       WHEN ("old_rows.v" IS DISTINCT FROM "changes.v") THEN 2 ELSE 0 END
-      WHEN 1 THEN CASE WHEN (NOT "changes.gone") THEN 3 ELSE 0 END WHEN 2 THEN 4 ELSE 0 END IN (2, 3) THEN "changes.v" END AS "changes.v",
+      WHEN 1 THEN CASE WHEN (NOT "changes.gone") THEN 3 ELSE 0 END WHEN 2 THEN 4 ELSE 0 END IN (2, 3) THEN "changes.v" ELSE mp__null_1 END AS "changes.v",
     "old_rows.v", "old_rows.k", "old_rows.note",
     CASE mp__match WHEN 0 THEN CASE WHEN ("changes.gone") THEN 1
       WHEN ("old_rows.v" IS DISTINCT FROM "changes.v") THEN 2 ELSE 0 END
@@ -73,6 +75,16 @@ FROM (
     ) AS mp__s
     FULL JOIN t AS old_rows ON ((old_rows.k = "changes.k"))
   ) AS mp__pairs
+  LEFT JOIN (
+    -- Has no rows. Gives a NULL of each column's own type.
+    SELECT mp__s."changes.v" AS mp__null_1
+    FROM (
+      SELECT changes.k AS "changes.k", changes.gone AS "changes.gone", changes.v AS "changes.v"
+      FROM (SELECT k, v + 1 AS v, gone FROM s) AS changes
+    ) AS mp__s
+    WHERE 1 = 0
+    OFFSET 0
+  ) AS mp__nulls ON 1 = 0
   OFFSET 0
 ) AS mp__judged
 WHERE mp__verdict <> 0 AND EXISTS (SELECT 1 FROM pg_catalog.pg_am);
@@ -112,6 +124,7 @@ WHERE mp__verdict IN (2, 4);
 -- Insert the new rows.
 INSERT INTO t ("k", "v")
 SELECT "mp__5_k", "mp__3_v" FROM mp__stage WHERE mp__verdict = 3;
+RELEASE mergeproxy_staged;
 -- Leave nothing behind.
 DROP TABLE mp__stage;
 -- Unless the transaction is the client's.

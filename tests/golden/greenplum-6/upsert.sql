@@ -51,6 +51,8 @@ SELECT t."k" AS "mp__1_k", t."k" AS "mp__2_k", t."v" AS "mp__3_v", t."note" AS "
 FROM t
 WHERE 1 = 0
 DISTRIBUTED RANDOMLY;
+-- Keep the stage if a step fails, or Greenplum may report its loss instead of the error.
+SAVEPOINT mergeproxy_staged;
 -- Decide each row's fate and new values, before anything is written.
 INSERT INTO mp__stage
 SELECT "t.k", CASE WHEN mp__verdict = 1 THEN "t.k" END, "s.v",
@@ -103,6 +105,7 @@ WHERE mp__verdict = 1;
 -- Insert the new rows.
 INSERT INTO t ("k", "v")
 SELECT "mp__5_k", "mp__3_v" FROM mp__stage WHERE mp__verdict = 2;
+RELEASE mergeproxy_staged;
 -- Leave nothing behind.
 DROP TABLE mp__stage;
 -- Unless the transaction is the client's.

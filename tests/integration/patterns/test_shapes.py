@@ -104,6 +104,20 @@ def test_the_explain_hint_shows_the_first_try_of_a_small_merge(database, proxy):
     assert all(line.startswith("--") for line in asides.splitlines())
 
 
+def test_so_is_the_test_for_keeping_a_statement_prepared(private_server, start_proxy):
+    server = private_server("14")
+    server.sql("CREATE TABLE t (k int, v text)")
+    proxy = start_proxy(server)
+    merge = ("MERGE INTO t USING (VALUES (1, 'now')) s (k, v) ON t.k = s.k "
+             "WHEN MATCHED THEN UPDATE SET v = 'old' WHEN NOT MATCHED THEN INSERT VALUES (k, v)")
+    with proxy.connect(options="-c log_statement=all", prepare_threshold=None) as client:
+        wait_until(lambda: client.execute(merge) and "may it be kept" in server.log, "the test")
+    sent = server.log.partition("may it be kept */")[2].partition(";")[0]
+    for shown in (proxy.sql(EXPLAIN + merge)[-1][0],
+                  run_mergeproxy("rewrite", "--backend", server.conninfo(), input=merge).stdout):
+        assert "pg_backend_pid" in sent and squeezed(sent) in squeezed(shown)
+
+
 @pytest.mark.parametrize("version", ["18"])
 def test_the_explain_hint_shows_a_native_merge_without_running_it(database, proxy):
     database.sql(TABLES)

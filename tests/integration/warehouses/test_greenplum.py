@@ -2,7 +2,8 @@
 import psycopg
 import pytest
 
-from support.backends import CLUSTERS, GREENPLUM
+from support.backends import GREENPLUM, GREENPLUM_CLUSTERS
+from support.proxy import run_mergeproxy
 
 SOURCE = """CREATE TABLE s (k int, v int) DISTRIBUTED BY (k);
             INSERT INTO s VALUES (1, 20), (2, 5), (3, 30)"""
@@ -10,8 +11,7 @@ HEAD = "MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN UPDATE SET "
 ROWS = "SELECT k, v FROM t ORDER BY k, v"
 
 
-@pytest.fixture(params=[GREENPLUM, *(each for each in CLUSTERS if "greenplum" in each.groups)],
-                ids=str)
+@pytest.fixture(params=[GREENPLUM, *GREENPLUM_CLUSTERS], ids=str)
 def backend(request):
     return request.param
 
@@ -170,3 +170,43 @@ def test_a_failure_frees_the_locks_as_far_as_the_clients_own_savepoint(backend, 
                 database.sql("BEGIN; LOCK t NOWAIT; COMMIT")
             client.execute(undo)
             assert client.execute(ROWS).fetchall() == [(8, 8)] * (undo != "ROLLBACK")
+
+
+FAILING = f"{HEAD} v = s.v WHEN NOT MATCHED THEN INSERT VALUES (s.k, s.v)"
+
+
+@pytest.mark.parametrize("backend", GREENPLUM_CLUSTERS, ids=str)
+@pytest.mark.parametrize("is_converted", [False, True], ids=["routine", "script"])
+def test_a_write_in_plpgsql_gives_its_own_error_too(backend, open_backend, is_converted):
+    database, endpoint = open_backend(backend)
+    endpoint.sql(f"{SOURCE}; CREATE TABLE t (k int, v int CHECK (v < 30)) DISTRIBUTED BY (v)")
+    endpoint.sql(f"CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS $$BEGIN {FAILING}; END$$")
+    call = "SELECT f()"
+    if is_converted:
+        call = run_mergeproxy("rewrite", "--backend", database.conninfo(),
+                              input=f"SELECT 1; {FAILING};").stdout
+    with endpoint.connect() as client:
+        for _ in range(60):
+            with pytest.raises(psycopg.errors.CheckViolation):
+                client.execute(call)
+        client.execute("DELETE FROM s WHERE v = 30")
+        client.execute(call)
+    assert sorted(database.sql(ROWS)) == [(1, 20), (2, 5)]
+
+
+@pytest.mark.parametrize("command", ["SAVEPOINT a", "RELEASE a", "ROLLBACK TO a"])
+def test_a_savepoint_behind_a_merge_needs_a_block(client, command):
+    """Greenplum itself would end the connection."""
+    client.execute("CREATE TABLE t (k int, v int)")
+    with pytest.raises(psycopg.errors.NoActiveSqlTransaction, match=command[:7]):
+        client.execute(f"{FAILING}; {command}")
+    assert client.execute(ROWS).fetchall() == []
+    assert client.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+
+
+def test_the_explain_hint_shows_the_savepoint(client):
+    client.execute("CREATE TABLE t (k int, v int)")
+    *steps, asides = (row[0] for row in client.execute(f"/* mergeproxy: explain */ {FAILING}"))
+    assert [step.splitlines()[-1] for step in steps if "mergeproxy_staged" in step] == [
+        "SAVEPOINT mergeproxy_staged", "RELEASE mergeproxy_staged"]
+    assert "ROLLBACK TO mergeproxy_staged" in asides and "'statement_timeout'" in asides

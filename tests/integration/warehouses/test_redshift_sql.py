@@ -1,6 +1,8 @@
 """Redshift's own SQL is carried as written, and what is generated is Redshift's SQL too."""
 import re
 
+import psycopg
+import pytest
 from sqlfluff.core import FluffConfig, Lexer, Parser
 
 from support.pgwire import Client
@@ -49,6 +51,18 @@ def test_redshifts_forms_are_carried_verbatim(standin, standin_proxy):
             sent = "\n".join(standin.statements)
             assert source in sent and ("s." in value or value in sent), sent
             assert client.execute("SELECT v FROM t").fetchall() == [(expected,)], value
+
+
+def test_bare_names_inside_on_are_refused_only_if_they_correlate(standin, standin_proxy):
+    merge = ("MERGE INTO t USING s ON k = id AND EXISTS (SELECT 1 FROM {} WHERE d = k AND d = id) "
+             "WHEN NOT MATCHED THEN INSERT VALUES (id)")
+    with standin_proxy.connect() as client:
+        client.execute("CREATE TABLE t (k int); CREATE TABLE s (id int); INSERT INTO s VALUES (1);"
+                       "CREATE TABLE narrow (d int); CREATE TABLE wide (d int, k int, id int)")
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="HINT: +Move the subquery"):
+            client.execute(merge.format("narrow"))
+        assert standin.take_broken() == ["correlated-outer-join"]
+        assert client.execute(merge.format("wide")).rowcount == 1
 
 
 def test_hash_names_and_case_folding(standin_proxy):
