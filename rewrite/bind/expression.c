@@ -1,5 +1,6 @@
 #include "rewrite/bind/expression.h"
 
+#include "rewrite/catalog/comparison.h"
 #include "rewrite/catalog/function.h"
 
 /* Built in, and given one value by their arguments alone, or by the time. */
@@ -13,8 +14,7 @@ static bool is_familiar(span_t function) {
 }
 
 static bool is_comparison(const node_t *node) {
-  return node->kind == NODE_OPERATOR && node->names.count == 1 &&
-         SPAN_IN(node_name(node), "=", "<>", "<", "<=", ">", ">=");
+  return node->kind == NODE_OPERATOR && node->names.count == 1 && comparison_named(node_name(node));
 }
 
 static bool matches_constant_pattern(const node_t *node) {
@@ -61,12 +61,30 @@ static bool may_be_users_cast(const node_t *cast, const tokens_t *tokens, pool_t
                                                 "int", "integer", "bigint", "numeric", "decimal"));
 }
 
+/* That of LIKE or SIMILAR TO, or the one before ANY. */
+static bool is_operator_of_syntax(const node_t *node) {
+  return (node->kind == NODE_LOGIC || node->kind == NODE_OTHER) &&
+         is_operator_name(node_name(node)) && !comparison_named(node_name(node));
+}
+
 /* An operator and a cast run functions too, and (x).f may mean f(x). */
 static span_t hidden_call(const node_t *node, const tokens_t *tokens, pool_t *pool) {
   if (node->kind == NODE_CAST)
     return may_be_users_cast(node, tokens, pool) ? SPAN(ANY_CAST) : SPAN("");
   bool is_call = node->kind == NODE_FIELD || (node->kind == NODE_OPERATOR && !is_comparison(node));
-  return is_call ? node_name(node) : SPAN("");
+  return is_call || is_operator_of_syntax(node) ? node_name(node) : SPAN("");
+}
+
+/* IN, BETWEEN, CASE x and a join's USING compare too. */
+static unsigned comparisons_of(const node_t *node) {
+  if (node->is_case)
+    return (node->children.count - node->has_else) % 2 == 1 ? EQUALITY : 0;
+  if (node->kind == NODE_JOIN)
+    return EQUALITY;
+  if ((node->kind == NODE_SUBQUERY && node->children.count > 1) ||
+      (node->kind == NODE_LOGIC && span_contains(node_name(node), "BETWEEN")))
+    return ALL_COMPARISONS;
+  return node->kind == NODE_NAME ? 0 : comparison_named(node_name(node));
 }
 
 static void note_opaque(expression_t *expression) {
@@ -88,6 +106,7 @@ static bool survey(const scope_t *scope, expression_t *expression, const node_t 
     VECTOR_PUSH(pool, expression->calls, hidden);
   else if (node->kind == NODE_MERGE_ACTION && !expression->merge_action)
     expression->merge_action = node;
+  expression->comparisons |= comparisons_of(node);
   expression->has_query |= node->kind == NODE_SUBQUERY;
   expression->has_order |= node->kind == NODE_SORT_KEY || node->kind == NODE_VALUES;
   expression->has_choice |=

@@ -13,6 +13,7 @@ struct expression {
   phrase_t text;
   references_t references;
   cells_t calls; /* its functions and operators by name, other than comparisons; some twice */
+  unsigned comparisons; /* those that it may make: see catalog/comparison.h */
 
   /* Each of these counts what is inside subqueries, and errs towards yes. */
   bool has_query;

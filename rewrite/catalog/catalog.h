@@ -41,6 +41,7 @@ typedef struct {
   VECTOR(struct table_record *) tables; /* see table.h */
   map_t functions;                      /* see function.h */
   cells_t trusted_functions;
+  unsigned volatile_comparisons; /* see comparison.h */
 } catalog_t;
 
 typedef struct {

@@ -27,13 +27,15 @@ static const struct {
               "@o.oid >= 16384"},
 };
 
-static kind_t kind_of(span_t name) {
-  if (span_is(name, ANY_CAST))
-    return CAST;
+bool is_operator_name(span_t name) {
   for (size_t i = 0; i < name.len; i++)
     if (!strchr("+-*/<>=~!@#%^&|`?", name.base[i]))
-      return FUNCTION;
-  return OPERATOR;
+      return false;
+  return true;
+}
+
+static kind_t kind_of(span_t name) {
+  return span_is(name, ANY_CAST) ? CAST : is_operator_name(name) ? OPERATOR : FUNCTION;
 }
 
 static code_t is_listed(const writer_t *w, cells_t names, kind_t kind) {

@@ -8,6 +8,8 @@
 /* The one name that all casts go by. */
 #define ANY_CAST "::"
 
+bool is_operator_name(span_t name);
+
 /* Returns false if the answer has yet to come. */
 bool catalog_read_functions(catalog_t *catalog, cells_t names, freshness_t freshness);
 

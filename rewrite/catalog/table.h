@@ -26,6 +26,7 @@ typedef enum {
   HAS_PARENT,
   HAS_OIDS,
   HAS_RULES,
+  MEETS_VOLATILE_COMPARISONS, /* of its database; it is read here to save a question */
   HAS_ROW_SECURITY,
   FILTERS_ROWS,      /* a view with a WHERE, or one over such a view */
   IS_VOLATILE,       /* a view that calls a volatile function or has SKIP LOCKED, or one over it */
@@ -39,7 +40,8 @@ typedef enum {
   /* These count the triggers of the tables that a write would reach through it. */
   HAS_TRIGGERS_BEYOND_OWN_KEYS,
   HAS_STATEMENT_TRIGGERS,
-  MAY_SKIP_ROWS, /* by a BEFORE ROW trigger on UPDATE or DELETE */
+  HAS_COLUMN_TRIGGERS, /* on UPDATE OF */
+  MAY_SKIP_ROWS,       /* by a BEFORE ROW trigger on UPDATE or DELETE */
   INSTEAD_INSERTS,
   INSTEAD_UPDATES,
   INSTEAD_DELETES,

@@ -1,5 +1,6 @@
 #include "rewrite/catalog/trait.h"
 
+#include "rewrite/catalog/comparison.h"
 #include "rewrite/sql/idiom.h"
 
 enum { FIRST_OF_TRIGGERS = HAS_TRIGGERS };
@@ -37,6 +38,8 @@ static const struct {
     [HAS_RULES] = {"EXISTS (SELECT 1 FROM ~pg_rewrite @r"
                    " WHERE @r.ev_type <> '1' AND @r.ev_enabled <> 'D' AND @r.ev_class %C)",
                    IF_NO, false},
+    [MEETS_VOLATILE_COMPARISONS] = {"EXISTS (SELECT 1 FROM " VOLATILE_COMPARISONS ")",
+                                    NEVER_CHECKED, false},
     [HAS_ROW_SECURITY] = {"(~row_security_active(@c.oid) OR EXISTS (SELECT 1 FROM ~pg_class @b"
                           " WHERE @b.relrowsecurity AND @b.oid <> @c.oid AND @b.oid %C))",
                           IF_NO, false},
@@ -59,6 +62,7 @@ static const struct {
     [HAS_TRIGGERS_BEYOND_OWN_KEYS] = {"~strpos(@g.tgfoid::~regproc::text, 'RI_FKey_check') = 0",
                                       IF_NO, true},
     [HAS_STATEMENT_TRIGGERS] = {"@g.tgtype & 1 = 0", IF_NO, false},
+    [HAS_COLUMN_TRIGGERS] = {"@g.tgattr[0] > 0", IF_NO, true},
     [MAY_SKIP_ROWS] = {"@g.tgtype & 3 = 3 AND @g.tgtype & 24 > 0", IF_NO, true},
     [INSTEAD_INSERTS] = {IS_OWN " AND @g.tgtype & 68 = 68", EITHER_WAY, false},
     [INSTEAD_UPDATES] = {IS_OWN " AND @g.tgtype & 80 = 80", EITHER_WAY, false},

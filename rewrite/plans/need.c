@@ -1,5 +1,7 @@
 #include "rewrite/plans/need.h"
 
+#include "rewrite/catalog/comparison.h"
+
 /* Beyond these, a column is simply taken to be needed. */
 enum {
   MOST_CLAUSES = 16,
@@ -143,7 +145,8 @@ static code_t in_case(chain_t *chain, const node_t *choice) {
   size_t end = choice->children.count - choice->has_else;
   bool has_operand = end % 2 == 1;
   /* CASE compares two ROWs as values, in which NULLs are equal. A written = would not. */
-  bool can_compare = has_operand && node_child(choice, 0)->kind != NODE_ROW;
+  bool can_compare = has_operand && node_child(choice, 0)->kind != NODE_ROW &&
+                     !(asker->need.planner->catalog->volatile_comparisons & EQUALITY);
   code_t operand = can_compare ? repeat(chain, node_child(choice, 0)) : nullptr;
   if (has_operand)
     add_operand(chain, node_child(choice, 0), nullptr);

@@ -118,7 +118,8 @@ bool planner_is_volatile(const planner_t *planner, const expression_t *expressio
   for (size_t i = 0; expression && i < expression->calls.count; i++)
     if (catalog_is_volatile(planner->catalog, expression->calls.items[i]))
       return true;
-  return expression && (expression->is_opaque || expression->skips_locked);
+  return expression && (expression->is_opaque || expression->skips_locked ||
+                        (expression->comparisons & planner->catalog->volatile_comparisons));
 }
 
 bool planner_is_repeatable(const planner_t *planner, const expression_t *expression) {

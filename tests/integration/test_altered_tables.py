@@ -126,6 +126,7 @@ FUNCTIONS = """CREATE TABLE log (what text); CREATE SEQUENCE n;
       INSERT INTO log VALUES (TG_OP || nextval('n'));
       IF TG_LEVEL = 'ROW' THEN RETURN NEW; END IF; RETURN NULL; END $$;
     CREATE FUNCTION draw() RETURNS int STABLE LANGUAGE plpgsql AS $$ BEGIN RETURN 1; END $$;
+    CREATE FUNCTION below(int, text) RETURNS boolean IMMUTABLE LANGUAGE sql AS 'SELECT false';
     GRANT USAGE ON SCHEMA public TO clerk; GRANT ALL ON t, s, log, n TO clerk;"""
 AS_VIEW = "ALTER TABLE t RENAME TO base; CREATE VIEW t AS TABLE base; GRANT ALL ON t TO clerk;"
 HEAD = "MERGE INTO t USING s ON t.k = s.k "
@@ -139,6 +140,17 @@ FACTS = {
     "a column trigger": (
         "", "CREATE TRIGGER note AFTER UPDATE OF w ON t FOR EACH ROW EXECUTE PROCEDURE note()",
         TWO_UPDATES, ["(1,0,1)", "UPDATE1"]),
+    "a trigger on a column that takes its default": (
+        "CREATE TRIGGER idle AFTER UPDATE OF k ON t FOR EACH ROW EXECUTE PROCEDURE note();",
+        "CREATE TRIGGER note AFTER UPDATE OF w ON t FOR EACH ROW EXECUTE PROCEDURE note()",
+        TWO_UPDATES.replace("w = 0", "w = DEFAULT"), ["(1,0,1)", "UPDATE1"]),
+    "a volatile comparison": (
+        "CREATE OPERATOR < (LEFTARG = int, RIGHTARG = text, PROCEDURE = below);",
+        "CREATE OR REPLACE FUNCTION below(int, text) RETURNS boolean LANGUAGE plpgsql "
+        "AS $$ BEGIN RETURN nextval('n') > 1; END $$",
+        "MERGE INTO t USING (SELECT k, v::int FROM s) s ON t.k = s.k "
+        "WHEN MATCHED THEN UPDATE SET v = CASE WHEN s.k < 'a'::text THEN s.v ELSE 2 END",
+        ["(1,2,1)"]),
     "a statement trigger beside a row trigger": (
         TRIGGER, BEFORE_STATEMENT, TWO_UPDATES, ["(1,0,98)", "UPDATE1"]),
     "nothing runs twice": (

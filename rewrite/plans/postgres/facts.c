@@ -1,8 +1,10 @@
 #include "rewrite/plans/postgres/facts.h"
 
 #include "rewrite/bind/source.h"
+#include "rewrite/catalog/comparison.h"
 #include "rewrite/catalog/function.h"
 #include "rewrite/catalog/read_table.h"
+#include "rewrite/plans/postgres/column_triggers.h"
 #include "rewrite/plans/postgres/late.h"
 #include "rewrite/plans/postgres/old_release.h"
 #include "rewrite/plans/postgres/one_round.h"
@@ -75,7 +77,6 @@ typedef struct {
   bool has_bare;
   cells_t relation_names; /* bare names that are also those of relations */
   bool assigns_untyped;   /* in an UPDATE: a parameter, or a row that may hold one */
-  bool updates_default;
   bool inserts_default, inserts_unnamed_default, inserts_row;
 } survey_t;
 
@@ -100,7 +101,6 @@ static survey_t survey(shape_t *shape) {
           clause->action == ACTION_UPDATE && assignment->value &&
           assignment->value->has_parameter &&
           (expression_is_untyped(assignment->value) || expression_is_row(assignment->value));
-      found.updates_default |= clause->action == ACTION_UPDATE && assignment->kind == VALUE_DEFAULT;
       found.inserts_default |= is_default;
       found.inserts_unnamed_default |= is_default && assignment->column.len == 0;
       found.inserts_row |= clause->action == ACTION_INSERT && expression_is_row(assignment->value);
@@ -150,8 +150,6 @@ static bool read_columns(shape_t *shape, survey_t found) {
     read_columns_for_routine(planner, found.relation_names);
   if (!lowers && !target->is_assumed && !planner->catalog->is_for_routine &&
       (found.relation_names.count > 0 || found.inserts_default ||
-       (found.updates_default && merge_count(shape->merge, ALL_UPDATES) > 1 &&
-        table_has(target, HAS_TRIGGERS_BEYOND_OWN_KEYS)) ||
        (found.has_bare && (shape->has_volatile_target || !table_has(target, MAY_SELECT))))) {
     planner->columns = catalog_columns(planner->catalog, target, FACTS_REMEMBERED, may_cast);
     lowers = planner->columns && found.inserts_default &&
@@ -228,6 +226,7 @@ static bool judges_by_volatile_view(const shape_t *shape) {
 void facts_gather(shape_t *shape, planner_t *planner) {
   read_target(planner);
   catalog_read_functions(planner->catalog, planner->merge->calls, FACTS_REMEMBERED);
+  catalog_read_comparisons(planner->catalog, planner->target, FACTS_REMEMBERED);
   if (planner_is_waiting(planner))
     return;
   const merge_t *merge = planner->merge;
@@ -242,6 +241,7 @@ void facts_gather(shape_t *shape, planner_t *planner) {
 
   bool lowers = read_columns(shape, found);
   read_source_columns(shape, found);
+  column_triggers_read(shape);
   late_survey(shape);
   if (!planner->columns && !lowers && !shape->target->is_assumed &&
       !planner->catalog->is_for_routine && late_needs_target_columns(shape))

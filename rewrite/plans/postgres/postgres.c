@@ -1,5 +1,6 @@
 #include "rewrite/plans/postgres/postgres.h"
 
+#include "rewrite/catalog/comparison.h"
 #include "rewrite/catalog/recheck.h"
 #include "rewrite/plans/check.h"
 #include "rewrite/plans/postgres/facts.h"
@@ -107,6 +108,16 @@ static bool needs_check(const planner_t *planner, const part_t *part) {
          (part->scope == NOT_MATCHED_BY_SOURCE && !part->assignment && has_bare_name);
 }
 
+/* Whether it would go unnoticed if a comparison came out otherwise the second time. The other
+ * shapes count their writes. One row with one MATCHED clause is judged again only if nothing was
+ * written, and the check would add a sixth to its time. */
+static bool judges_twice(const shape_t *shape) {
+  return shape->source_may_fail ||
+         (shape->kind == SHAPE_JOINED && !planner_never_matches(shape->planner)) ||
+         (shape->kind == SHAPE_ONE_ROW &&
+          merge_clauses(shape->merge, CLAUSES_OF(MATCHED)).count > 1);
+}
+
 /* Returns a test that reads the entry of check.h, if there is one, so that the rights to its
  * columns are checked. */
 static code_t build(shape_t *shape) {
@@ -140,6 +151,8 @@ static code_t build(shape_t *shape) {
     shape_add(shape, sql(w, "#check"),
               "Has no rows. The server rejects here what it would reject in a MERGE.", check);
   builders[shape->kind](shape);
+  if (judges_twice(shape))
+    catalog_check_comparisons(planner->catalog, shape->target);
   return check ? sql(w, "NOT %C", sql_exists(w, sql(w, "#check"), nullptr)) : nullptr;
 }
 

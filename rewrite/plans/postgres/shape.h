@@ -51,6 +51,7 @@ typedef struct {
   bool has_volatile_target;     /* a view that may give other rows at each reading */
   bool judges_by_volatile_view; /* in a subquery of ON or a condition */
   bool returns, returns_source;
+  map_t column_triggers; /* private to column_triggers.c */
 
   /* What the shape has built. */
   codes_t entries;

@@ -1,5 +1,6 @@
 #include "rewrite/plans/postgres/write.h"
 
+#include "rewrite/plans/postgres/column_triggers.h"
 #include "rewrite/plans/postgres/returning.h"
 #include "rewrite/plans/postgres/rows.h"
 
@@ -103,37 +104,6 @@ code_t write_set_list(const shape_t *shape, const clause_t *clause, round_t roun
   return sql_list(w, items);
 }
 
-/* A value that leaves the column as it is. Empty if there may be none: a column that is set to
- * DEFAULT could be an identity, which takes nothing else. */
-static code_t same_value(const shape_t *shape, const assignment_t *assignment) {
-  const column_t *column = columns_find(shape->planner->columns, assignment->column);
-  if (assignment->kind == VALUE_DEFAULT && shape->planner->can->identity_catalog) {
-    if (!column || column->is_identity || shape->target->kind != TABLE_PLAIN)
-      return nullptr;
-    if (column->is_generated)
-      return sql(shape->w, "DEFAULT");
-  }
-  return sql(shape->w, "%t.%I", assignment->column);
-}
-
-/* A trigger on UPDATE OF a column fires if any clause of the MERGE sets that column. */
-static code_t columns_of_other_clauses(const shape_t *shape, const clause_t *clause) {
-  const writer_t *w = shape->w;
-  codes_t items = {};
-  map_t named = {};
-  VECTOR_EACH (assignment, clause->assignments)
-    map_add(&named, w->pool, assignment->column, nullptr);
-  VECTOR_EACH (other, shape->merge->clauses)
-    VECTOR_EACH (assignment, other->assignments) {
-      code_t value = other->action == ACTION_UPDATE ? same_value(shape, assignment) : nullptr;
-      if (!value || !map_add(&named, w->pool, assignment->column, nullptr))
-        continue;
-      sql_add(w, &items,
-              sql_in_place_of(w, assignment->place, sql(w, "%I = %C", assignment->column, value)));
-    }
-  return items.count > 0 && table_has(shape->target, MAY_SELECT) ? sql_list(w, items) : nullptr;
-}
-
 /* The columns that a write assigns to, and their values. */
 typedef struct {
   codes_t columns, values;
@@ -202,7 +172,7 @@ static code_t set_list_of(const shape_t *shape, const write_t *write, change_row
   const clause_t *first = write->clauses.items[0];
   if (write->clauses.count == 1)
     return SQL_LIST(w, write_set_list(shape, first, rows.round),
-                    columns_of_other_clauses(shape, first));
+                    column_triggers_items(shape, first));
   assigned_lists_t lists = fold_clauses(shape, write->clauses, rows.verdict);
   codes_t items = {};
   for (size_t i = 0; i < lists.columns.count; i++)

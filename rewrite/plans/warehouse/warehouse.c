@@ -1,6 +1,7 @@
 /* The order of things: refuse, lock, gather facts, then choose between plain writes and a stage. */
 #include "rewrite/plans/warehouse/warehouse.h"
 
+#include "rewrite/catalog/comparison.h"
 #include "rewrite/catalog/function.h"
 #include "rewrite/catalog/read_table.h"
 #include "rewrite/plans/check.h"
@@ -233,6 +234,8 @@ static bool gather(warehouse_t *wh) {
       (!planner->catalog->is_for_routine || wh->merge->source.has_known_columns))
     source_read_columns(planner, FACTS_CURRENT);
   catalog_read_functions(planner->catalog, wh->merge->calls, FACTS_CURRENT);
+  catalog_read_comparisons(planner->catalog, target_of(wh), FACTS_CURRENT);
+  catalog_check_comparisons(planner->catalog, target_of(wh));
   ask_for_check(wh);
   stage_read_kept(wh);
   triggers_read(wh);

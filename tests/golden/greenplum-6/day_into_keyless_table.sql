@@ -43,6 +43,10 @@ SELECT CAST(CASE WHEN (
     FROM pg_catalog.pg_class mp__c
     WHERE mp__c.oid = 'loaded'::pg_catalog.regclass
   ) IS NOT TRUE
+  OR EXISTS (
+    SELECT 1 FROM pg_catalog.pg_operator mp__o WHERE mp__o.oid >= 16384 AND CASE WHEN mp__o.oprname = ANY ('{=,<>,<,<=,>,>=}')
+      THEN (SELECT mp__p.provolatile = 'v' FROM pg_catalog.pg_proc mp__p WHERE mp__p.oid = mp__o.oprcode) END
+  )
   THEN 'the tables of this MERGE have changed' ELSE '0' END AS integer) AS outdated;
 -- Make an empty stage, in the target's own types.
 CREATE TEMP TABLE mp__stage AS

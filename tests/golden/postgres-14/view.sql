@@ -202,4 +202,8 @@ WHERE CAST(CASE WHEN (
     FROM pg_catalog.pg_class mp__v
     WHERE mp__v.relname IN ('s') AND mp__v.relkind = 'v'
   )
+  OR EXISTS (
+    SELECT 1 FROM pg_catalog.pg_operator mp__o WHERE mp__o.oid >= 16384 AND CASE WHEN mp__o.oprname = ANY ('{=,<>,<,<=,>,>=}')
+      THEN (SELECT mp__p.provolatile = 'v' FROM pg_catalog.pg_proc mp__p WHERE mp__p.oid = mp__o.oprcode) END
+  )
   THEN 'mergeproxy: the target of MERGE was altered after the statement was planned' END AS integer) IS NULL;
