@@ -1,6 +1,8 @@
 #include "parser/literal.h"
 
+#include <ctype.h>
 #include <stdint.h>
+#include <strings.h>
 
 enum { LAST_ASCII = 0x7F };
 
@@ -70,4 +72,17 @@ bool literal_read(pool_t *pool, const lexical_rules_t *rules, span_t literal, sp
   }
   *value = (span_t){bytes, len};
   return true;
+}
+
+bool literal_may_mean_present(span_t value) {
+  static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
+  for (size_t start = 0, end; start < value.len; start = end + 1) {
+    for (end = start; end < value.len && isalpha((unsigned char)value.base[end]);)
+      end++;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+      if (end - start == strlen(words[i]) &&
+          strncasecmp(value.base + start, words[i], end - start) == 0)
+        return true;
+  }
+  return false;
 }

@@ -12,4 +12,7 @@ span_t literal_tag(span_t literal);
  * Returns false for U&'', B'' and X'', and for an escape whose meaning depends on the encoding. */
 bool literal_read(pool_t *pool, const lexical_rules_t *rules, span_t literal, span_t *value);
 
+/* Whether it has a word such as "now", by which a time depends on when it is read. */
+bool literal_may_mean_present(span_t value);
+
 #endif

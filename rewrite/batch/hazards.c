@@ -32,12 +32,7 @@ static code_t odd_tables(const study_t *study) {
  * domain. */
 static code_t odd_checks(const study_t *study) {
   const writer_t *w = study->w;
-  code_t volatility = sql(w, "SELECT @p.provolatile FROM ~pg_proc @p WHERE @p.oid = @d.refobjid");
-  code_t calls = sql_exists(w, sql(w, "~pg_depend @d"),
-                            sql(w,
-                                "@d.classid = @k.tableoid AND @d.objid = @k.oid AND @d.refclassid ="
-                                " 'pg_catalog.pg_proc'::~regclass AND %Q <> 'i' OFFSET 0",
-                                volatility));
+  code_t calls = function_is_called_by(w, sql(w, "@k"), sql(w, "@p.provolatile <> 'i'"));
   return finding(w, OF_DATABASE, sql(w, "0, '', false"), sql(w, "~pg_constraint @k"),
                  sql(w, "(@k.conrelid %C OR @k.contypid > 0) AND @k.contype = 'c' AND %C",
                      reach_family(study), calls));

@@ -1,7 +1,7 @@
 /* The shape that a MERGE must have: one source row, and clauses that see only it and its match. */
 #include <ctype.h>
-#include <strings.h>
 
+#include "parser/literal.h"
 #include "rewrite/batch/study.h"
 
 static void check_expression(const study_t *study, const expression_t *expression) {
@@ -78,26 +78,16 @@ static void check_parameters(const study_t *study) {
       study_decline(study, "the server has given a parameter no type");
 }
 
-static bool has_word(span_t text, const char *word) {
-  for (size_t start = 0, end; start < text.len; start = end + 1) {
-    for (end = start; end < text.len && isalpha((unsigned char)text.base[end]);)
-      end++;
-    if (end - start == strlen(word) && strncasecmp(text.base + start, word, end - start) == 0)
-      return true;
-  }
-  return false;
-}
-
 /* The server reads a time in a literal as it parses, and parses a group later than the MERGE that
  * it has prepared. */
 static void check_literals(study_t *study) {
   const tokens_t *tokens = study->w->tokens;
   for (uint32_t at = 0; at < tokens->list.count; at++) {
-    span_t text = token_text(tokens, at);
+    span_t text = {};
     if (token_kind(tokens, at) != TOKEN_STRING || study->w->can->plans != PLANS_ONE_STATEMENT)
       continue;
-    if (has_word(text, "now") || has_word(text, "today") || has_word(text, "tomorrow") ||
-        has_word(text, "yesterday"))
+    if (!literal_read(study->w->pool, &tokens->rules, token_text(tokens, at), &text) ||
+        literal_may_mean_present(text))
       study_decline(study, "a literal may stand for the time at which it was parsed");
     for (size_t i = 0; i < text.len; i++)
       study->may_have_time_literal |= isdigit((unsigned char)text.base[i]) != 0;

@@ -3,10 +3,8 @@
 #define REWRITE_BATCH_STUDY_H
 
 #include "rewrite/batch/batch.h"
+#include "rewrite/catalog/function.h"
 
-#define FIRST_USER_OID "16384"
-/* Tests of the function @p, and of the transaction. */
-#define IS_IN_C "(@p.prolang IN (12, 13))"
 #define READS_COMMITTED "(~left(~current_setting('transaction_isolation'), 4) = 'read')"
 
 /* One column of the source's row. */

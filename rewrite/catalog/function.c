@@ -10,9 +10,8 @@ typedef struct {
 
 typedef enum { FUNCTION, OPERATOR, CAST, KIND_COUNT } kind_t;
 
-/* The oid of pg_catalog is the same everywhere. Only users make volatile operators and casts, and
- * their objects have the oids from 16384 on. Of those only volatility counts: extensions add many.
- */
+/* The oid of pg_catalog is the same everywhere. Only users make volatile operators and casts. Of
+ * those only volatility counts: extensions add many. */
 #define VOLATILITY_OF(function)                                                                    \
   "(SELECT @p.provolatile FROM ~pg_proc @p WHERE @p.oid = " function ")"
 static const struct {
@@ -22,9 +21,9 @@ static const struct {
     [FUNCTION] = {"~pg_proc @o", "@o.proname", "@o.provolatile = 'v'", "@o.pronamespace <> 11",
                   "@o.proname IN (%C)"},
     [OPERATOR] = {"~pg_operator @o", "@o.oprname", VOLATILITY_OF("@o.oprcode") " = 'v'", "false",
-                  "@o.oid >= 16384 AND @o.oprname IN (%C)"},
+                  "@o.oid >= " FIRST_USER_OID " AND @o.oprname IN (%C)"},
     [CAST] = {"~pg_cast @o", "'" ANY_CAST "'", VOLATILITY_OF("@o.castfunc") " = 'v'", "false",
-              "@o.oid >= 16384"},
+              "@o.oid >= " FIRST_USER_OID},
 };
 
 bool is_operator_name(span_t name) {
@@ -166,4 +165,14 @@ code_t functions_have_changed(const catalog_t *catalog) {
     return nullptr;
   return SQL_ANY(catalog->w, has_changed(catalog, FUNCTION), has_changed(catalog, OPERATOR),
                  has_changed(catalog, CAST));
+}
+
+/* It is fenced, so that the server looks up the row's own dependencies and joins no others. */
+code_t function_is_called_by(const writer_t *w, code_t row, code_t test) {
+  return sql_exists(w, sql(w, "~pg_depend @d"),
+                    sql(w,
+                        "@d.classid = %C.tableoid AND @d.objid = %C.oid"
+                        " AND @d.refclassid = '~pg_proc'::~regclass\n"
+                        "AND (SELECT %C FROM ~pg_proc @p WHERE @p.oid = @d.refobjid) OFFSET 0",
+                        row, row, test));
 }

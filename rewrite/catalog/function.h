@@ -7,6 +7,13 @@
 
 /* The one name that all casts go by. */
 #define ANY_CAST "::"
+/* Objects that users and extensions make have the oids from this one on. */
+#define FIRST_USER_OID "16384"
+/* A test of @p, a row of pg_proc. The languages are internal and C. */
+#define IS_IN_C "(@p.prolang IN (12, 13))"
+
+/* A test that `row` of a catalog, such as a check or a default, calls a function @p that passes. */
+code_t function_is_called_by(const writer_t *w, code_t row, code_t test);
 
 bool is_operator_name(span_t name);
 

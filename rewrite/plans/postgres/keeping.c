@@ -2,6 +2,7 @@
 
 #include "parser/literal.h"
 #include "parser/pattern.h"
+#include "rewrite/catalog/function.h"
 #include "rewrite/catalog/trait.h"
 
 /* This bounds the source's rows, and so the harm of a plan for a target that has since grown. */
@@ -50,11 +51,8 @@ static void survey_tree(survey_t *survey, const node_t *node, bool may_be_droppe
 
 /* An array or a row may hold an enum's label. */
 static bool has_lasting_value(span_t string) {
-  static const char *const times[] = {"now", "today", "tomorrow", "yesterday"};
-  for (size_t i = 0; i < COUNT_OF(times); i++)
-    if (skim_has_letters(string, span_of(times[i])))
-      return false;
-  return !span_contains(string, "{") && !span_contains(string, "(");
+  return !literal_may_mean_present(string) && !span_contains(string, "{") &&
+         !span_contains(string, "(");
 }
 
 /* Anywhere else it takes its type from a column, which may be altered. */
@@ -114,17 +112,16 @@ static bool has_fit_outline(const planner_t *planner) {
          !table_has(planner->target, HAS_ROW_SECURITY);
 }
 
-/* Objects that users make have the oids from 16384 on. */
 static code_t is_users_own(const writer_t *w, const char *catalog, const char *column,
                            codes_t names) {
-  return names.count == 0
-             ? nullptr
-             : sql_exists(w, sql(w, "~%s @o", catalog),
-                          sql(w, "@o.%s IN (%C) AND @o.oid >= 16384", column, sql_list(w, names)));
+  return names.count == 0 ? nullptr
+                          : sql_exists(w, sql(w, "~%s @o", catalog),
+                                       sql(w, "@o.%s IN (%C) AND @o.oid >= " FIRST_USER_OID, column,
+                                           sql_list(w, names)));
 }
 
 /* The planner evaluates a function in a default or a view if it is called immutable, and people do
- * say that of one that is not. The languages 12 and 13 are internal and C. */
+ * say that of one that is not. */
 static code_t hides_users_function(const planner_t *planner) {
   const writer_t *w = planner->w;
   code_t parts = sql_combine(
@@ -133,16 +130,10 @@ static code_t hides_users_function(const planner_t *planner) {
             sql(w, "SELECT tableoid, oid FROM ~pg_rewrite WHERE ev_class = ANY (@c.@reached)"),
             sql(w, "SELECT '~pg_type'::~regclass, atttypid FROM ~pg_attribute"
                    " WHERE attrelid = ANY (@c.@reached)")));
-  code_t language = sql(w, "(SELECT @p.prolang FROM ~pg_proc @p WHERE @p.oid = @d.refobjid)");
-  code_t calls = sql_exists(w, sql(w, "~pg_depend @d"),
-                            sql(w,
-                                "@d.classid = @part.tableoid AND @d.objid = @part.oid\n"
-                                "AND @d.refclassid = '~pg_proc'::~regclass AND %C NOT IN (12, 13)",
-                                language));
+  code_t calls = function_is_called_by(w, sql(w, "@part"), sql(w, "NOT " IS_IN_C));
   code_t target = traits_row(w, nullptr, sql(w, "~pg_class @c"),
                              sql(w, "@c.oid = ~to_regclass(%L)", planner->merge->target.sql_name));
-  return sql_exists(w, sql(w, "%C, LATERAL %Q AS @part", target, parts),
-                    sql(w, "%C IS TRUE", calls));
+  return sql_exists(w, sql(w, "%C, LATERAL %Q AS @part", target, parts), calls);
 }
 
 void keeping_prepare(const planner_t *planner) {
