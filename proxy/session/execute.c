@@ -155,7 +155,7 @@ fate_t execute_take(session_t *session, const message_t *message) {
   runnable_t what = runnable_of(session, portal);
   if (!is_merge(what)) {
     facts_lose_proof(&session->facts);
-    session->batch.has_other_statement = true;
+    session->batch.other_statements += session->batch.other_statements < 2;
   }
   if (!portal)
     return extended_pass(session, EXPECT_EXECUTE, nullptr);

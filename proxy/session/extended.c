@@ -124,7 +124,7 @@ void extended_plan_run(session_t *session, task_t *task, const prepared_t *calle
 
 /* Only their tags show whether the client's statements have taken the block over, or ended it. */
 static void act_on_sync(session_t *session, task_t *task) {
-  if (session->expected.count > 0 && session->batch.has_other_statement) {
+  if (session->expected.count > 0 && session->batch.other_statements > 0) {
     send_flush(session);
     return;
   }

@@ -261,6 +261,14 @@ static const planned_t *recall_study(session_t *session, const prepared_t *prepa
   return known;
 }
 
+/* What another statement of this batch has set may not be reported before the Sync. A BEGIN, as
+ * pgjdbc sends it there, sets nothing. */
+static bool may_read_times_anew(const session_t *session) {
+  return session->grouping.lasting.reads_times_anew ||
+         session->facts.alteration != ALTERED_NOTHING ||
+         session->batch.other_statements > (session->transaction.has_had_begin ? 1 : 0);
+}
+
 /* The server owes nothing. */
 static bool start(session_t *session, prepared_t *prepared, const message_t *message) {
   grouping_t *grouping = &session->grouping;
@@ -268,10 +276,7 @@ static bool start(session_t *session, prepared_t *prepared, const message_t *mes
     return true;
   if (!grouping->study)
     return false;
-  /* What a SET or any other statement of this batch has set may not be reported before the Sync. */
-  if (grouping->study->plan.batch->may_have_time_literal &&
-      (grouping->lasting.reads_times_anew || session->facts.alteration != ALTERED_NOTHING ||
-       session->batch.has_other_statement))
+  if (grouping->study->plan.batch->may_have_time_literal && may_read_times_anew(session))
     return run_singly(grouping, SIZE_MAX);
   group_t *group =
       form_group(session, message, least_that_pays(session, prepared, grouping->study));

@@ -43,7 +43,7 @@ typedef enum {
 
 typedef struct {
   batch_state_t state;
-  bool has_other_statement; /* an Execute of something that is no MERGE */
+  uint8_t other_statements; /* Executes of something that is no MERGE, counted up to 2 */
   uint64_t number;          /* grows with each Sync or Query of the client's */
 } batch_t;
 

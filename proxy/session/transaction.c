@@ -96,6 +96,7 @@ void transaction_see_tag(transaction_t *transaction, span_t tag) {
   transaction_see_run(transaction);
   if (span_is(verb, "BEGIN") || span_is(verb, "START")) {
     transaction->is_empty = was_idle;
+    transaction->has_had_begin = true;
     see_control(transaction, SINCE_BEGUN, BLOCK_CLIENTS);
   } else if (span_is(verb, "COMMIT") || span_is(verb, "ROLLBACK") ||
              span_is(tag, "PREPARE TRANSACTION")) {
@@ -106,6 +107,7 @@ void transaction_see_tag(transaction_t *transaction, span_t tag) {
 void transaction_see_ready(transaction_t *transaction, char status, bool is_last) {
   transaction->status = status;
   transaction->since = SINCE_NOTHING;
+  transaction->has_had_begin = false;
   if (status == 'I') {
     transaction->owns_block = false;
     transaction->stage_count = 0;

@@ -37,6 +37,7 @@ typedef struct {
   bool owns_block;    /* the server has taken the proxy's BEGIN, and nothing has ended that block */
   block_t next_block; /* in which the next statement will run, going by what has been sent */
   bool is_empty;      /* nothing but the client's BEGIN has run */
+  bool has_had_begin; /* of the client's, since that ReadyForQuery */
   size_t stage_count; /* how many of its MERGEs have used a stage */
 
   /* What the client has ever sent: */

@@ -7,6 +7,8 @@ import pytest
 from support.proxy import Proxy
 from support.servers import JUDGE_VERSION, bindir
 
+pytest.register_assert_rewrite("batching")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def no_libpq_variables():

@@ -3,6 +3,8 @@ import contextlib
 
 import pytest
 
+from admin import Admin
+from batching import Pair
 from support.common import Endpoint
 from support.conversation import TABLES, Transcript
 from support.pgwire import Client
@@ -78,6 +80,19 @@ def own_proxy(start_proxy, database, plan):
 
     database.sql(TABLES)
     return start
+
+
+@pytest.fixture
+def start_pair(start_proxy, database, judge, plan, cleanup):
+    def start(grouping="always", backend=database):
+        admin = Admin(start_proxy, backend, *plan_flags(plan, database), "--grouping", grouping)
+        return Pair(admin, database, judge, cleanup)
+    return start
+
+
+@pytest.fixture
+def pair(start_pair):
+    return start_pair()
 
 
 @pytest.fixture(scope="session")

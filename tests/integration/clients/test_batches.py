@@ -6,88 +6,16 @@ import struct
 import pytest
 
 from admin import Admin
-from batches.cases import NUMERIC
 from batches.drivers import DRIVERS
 from batches.judge import Trial, lines_of, plan_and_product
+from batching import (COUNT, DELETE, INSERT, MANY_ROWS, ROWS, SET_U, SIZE, SOURCE, TABLE, UPDATE,
+                      batch, executions, merge, trigger)
 from differential.plans import PLANS as BACKENDS
 from support.backends import CLUSTERS
 from support.common import unique_name, wait_until
 from support.pgbouncer import Bystander, PgBouncer, lasting_temp_tables
-from support.pgwire import (FLUSH, INT2, INT4, INT8, SYNC, TEXT, Client, bind, describe_portal,
+from support.pgwire import (FLUSH, INT2, INT4, INT8, SYNC, Client, bind, describe_portal,
                             execute, parse, query, run)
-from support.plans import plan_flags
-
-COUNT = 120
-TABLE = ("CREATE TABLE t (k int PRIMARY KEY, v int CHECK (v <> -1), u int);"
-         "INSERT INTO t SELECT n, 0, n FROM generate_series(1, 60) n")
-SOURCE = "(SELECT CAST($1 AS int) AS k, CAST($2 AS int) AS v) AS s"
-UPDATE = "WHEN MATCHED THEN UPDATE SET v = t.v * 2 + s.v"
-INSERT = "WHEN NOT MATCHED THEN INSERT (k, v) VALUES (s.k, s.v)"
-DELETE = "WHEN MATCHED AND s.v % 7 = 0 THEN DELETE"
-ROWS = [(n % 100, n) for n in range(COUNT)]
-MANY_ROWS = [(n % 250, n) for n in range(300)]
-
-
-def merge(*clauses, source=SOURCE, on="t.k = s.k"):
-    return f"MERGE INTO t USING {source} ON {on} {' '.join(clauses or (UPDATE, INSERT))}"
-
-
-def executions(rows, **options):
-    return [message for row in rows for message in (bind(*row, **options), execute())]
-
-
-def batch(sql=merge(), rows=ROWS):
-    """A group of the PostgreSQL plan need not be large if each execution is parsed."""
-    return [*(message for row in rows for message in (parse(sql), *executions([row]))), SYNC]
-
-
-class Pair:
-    """A proxy and the judge, which are given the same tables and the same messages."""
-
-    def __init__(self, admin, database, judge, cleanup):
-        self.admin, self.database, self.judge = admin, database, judge
-        self.client, self.native = (cleanup.enter_context(Client(to))
-                                    for to in (admin.proxy, judge))
-
-    def create(self, sql):
-        for database in self.database, self.judge:
-            database.sql(sql)
-
-    @property
-    def grouped(self):
-        return self.admin.metrics()["merges_grouped_total"]
-
-    def agree(self, *messages):
-        """Returns the replies."""
-        until = "Z" * sum(message.kind in "SQ" for message in messages)
-        ours, native = (lines_of(client.exchange(messages, until))
-                        for client in (self.client, self.native))
-        assert ours == native
-        if self.client.status != "E":
-            ours, native = (sorted(client.sql("SELECT * FROM t").rows, key=repr)
-                            for client in (self.client, self.native))
-            assert ours == native
-        return self.client.received
-
-
-@pytest.fixture
-def start_pair(start_proxy, database, judge, plan, cleanup):
-    def start(grouping="always", backend=database):
-        admin = Admin(start_proxy, backend, *plan_flags(plan, database), "--grouping", grouping)
-        return Pair(admin, database, judge, cleanup)
-    return start
-
-
-@pytest.fixture
-def pair(start_pair):
-    return start_pair()
-
-
-def trigger(table, events="INSERT"):
-    return ("CREATE SEQUENCE numbers; CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS "
-            "$$BEGIN NEW.u := nextval('numbers'); RAISE NOTICE 'stamp'; RETURN NEW; END$$;"
-            f"CREATE TRIGGER stamp BEFORE {events} ON {table} "
-            "FOR EACH ROW EXECUTE PROCEDURE stamp()")
 
 
 def case(name, sql=merge(), more="", rows=ROWS, table=TABLE):
@@ -103,12 +31,10 @@ def keyed_by(name, type_, spellings, before="", cast=None):
 PARTITIONED = """CREATE TABLE t (k int PRIMARY KEY, v int, u int) PARTITION BY RANGE (k);
     CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (50);
     CREATE TABLE high PARTITION OF t DEFAULT"""
-SIZE = ("CREATE FUNCTION size() RETURNS int LANGUAGE plpgsql STABLE "
-        "AS 'BEGIN RETURN (SELECT count(*) FROM t); END'")
 SIZE_OF = "CREATE FUNCTION {} LANGUAGE sql STABLE AS 'SELECT {} FROM t'"
 AWKWARD = ['"', "\\", "{a,b}", "NULL", "", " a ", "é\\\"", "'", "\n", None]
 EARLY = f"{SIZE}; CREATE DOMAIN early AS int CHECK (size() < 90)"
-SET_U = "WHEN MATCHED THEN UPDATE SET u = s.v"
+
 
 GROUPED = [
     case("repeated keys"),
@@ -263,40 +189,6 @@ def test_keys_are_equal_by_their_columns_collation(pair):
     test_a_batch_runs_in_groups(pair, tables, sql, rows)
 
 
-def test_a_trigger_that_another_connection_has_added_is_seen(pair):
-    pair.create(TABLE)
-    pair.agree(parse(merge(), "put"), *executions(MANY_ROWS, statement="put"), SYNC)
-    grouped = pair.grouped
-    pair.create(trigger("t", "UPDATE"))
-    pair.agree(*executions(MANY_ROWS, statement="put"), SYNC)
-    assert 0 < grouped == pair.grouped
-
-
-LATER = {
-    "a default": "CREATE SEQUENCE numbers; ALTER TABLE t ALTER u SET DEFAULT nextval('numbers')",
-    "a domain's default": "CREATE SEQUENCE numbers; ALTER DOMAIN d SET DEFAULT nextval('numbers')",
-    "a function": "CREATE OR REPLACE FUNCTION fits() RETURNS bool LANGUAGE plpgsql STABLE "
-                  "AS 'BEGIN RETURN (SELECT count(*) FROM t) < 200; END'",
-    "a unique index": "CREATE UNIQUE INDEX ON t (u)",
-    "a policy": "ALTER TABLE t ENABLE ROW LEVEL SECURITY",
-    "a check": f"{SIZE}; ALTER TABLE t ADD CHECK (size() < 200)",
-}
-
-
-@pytest.mark.parametrize("plan", ["postgres"])
-@pytest.mark.parametrize("change", [*LATER, None])
-def test_a_study_is_kept_only_while_it_holds(pair, change):
-    pair.create(f"{TABLE}; CREATE FUNCTION fits() RETURNS bool LANGUAGE plpgsql IMMUTABLE "
-                "AS 'BEGIN RETURN true; END'; ALTER TABLE t ADD CHECK (fits());"
-                "CREATE DOMAIN d AS int; ALTER TABLE t ADD d d")
-    rows = [*executions(MANY_ROWS, statement="put"), SYNC]
-    pair.agree(parse(merge(DELETE, UPDATE, INSERT), "put"), *rows)
-    grouped = pair.grouped
-    pair.create("DELETE FROM t WHERE k > 60;" + LATER.get(change, "ALTER TABLE t ADD more int"))
-    pair.agree(*rows)
-    assert grouped > 0 and (pair.grouped == grouped) == bool(change)
-
-
 @pytest.mark.parametrize("plan", ["postgres"])
 @pytest.mark.parametrize("clauses", [
     (UPDATE, INSERT), (DELETE, UPDATE, INSERT),
@@ -318,60 +210,6 @@ def test_a_row_that_is_changed_while_its_group_runs(pair, database, clauses, oth
     pair.create(f"{other} WHERE k = 45; INSERT INTO go DEFAULT VALUES")
     assert lines_of(pair.client.read_until("Z")) == lines_of(pair.native.exchange(messages, "Z"))
     pair.agree()
-
-
-@pytest.mark.parametrize("is_studied", [False, True])
-def test_an_index_that_is_newer_than_the_snapshot_is_not_missed(pair, is_studied):
-    """In order, a value is inserted before it is given up. A group would update first."""
-    pair.create(TABLE)
-    sql = merge(SET_U, "WHEN NOT MATCHED THEN INSERT (k, u) VALUES (s.k, s.v)")
-    rows = [(n, n) for n in range(1, COUNT)]
-    pair.agree(parse(sql, "put"), *executions(rows if is_studied else rows[:1], statement="put"),
-               SYNC)
-    pair.agree(query("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"))
-    pair.create("CREATE UNIQUE INDEX ON t (u)")
-    pair.agree(*executions([rows[0], (500, 2), (2, 900), *rows[2:]], statement="put"), SYNC)
-    assert pair.client.status == "E"
-
-
-@pytest.mark.parametrize("type_", ["text", "varchar(9)", "char(5)", "bytea", "json", "bool"])
-def test_a_null_stays_one_whatever_array_nulls_says(pair, type_):
-    pair.create(f"CREATE TABLE t (k int PRIMARY KEY, v {type_})")
-    pair.agree(query("SET array_nulls = off"), *batch(
-        merge(INSERT, source=SOURCE.replace("$2 AS int", f"$2 AS {type_}")),
-        [(n, None if n % 2 else "true") for n in range(COUNT)]))
-
-
-@pytest.mark.parametrize("plan", ["postgres"])
-@pytest.mark.parametrize("value", ["'now'", "'2020-01-01'",
-                                   "to_timestamp(length(current_setting('lock_timeout')))"])
-def test_a_value_is_that_of_the_prepared_statement(pair, value):
-    pair.create("CREATE TABLE t (k int PRIMARY KEY, at timestamptz)")
-    sql = merge(f"WHEN NOT MATCHED THEN INSERT (k, at) VALUES (s.k, {value})")
-    for messages in ([query("SET timezone = 'UTC'")], [parse(sql, "put"), SYNC],
-                     [query("SET timezone = 'Etc/GMT-9'")],
-                     [*executions(MANY_ROWS, statement="put"), SYNC]):
-        pair.client.exchange(messages, "Z")
-    assert pair.client.sql("SELECT count(*), count(DISTINCT at) FROM t").rows == [("250", "1")]
-
-
-def test_a_literal_outlasts_a_time_zone_that_its_own_batch_sets(pair):
-    pair.create("CREATE TABLE t (k int PRIMARY KEY, at timestamptz)")
-    sql = merge("WHEN NOT MATCHED THEN INSERT (k, at) VALUES (s.k, '2020-01-01')")
-    switch = run("SELECT set_config('timezone', 'Etc/GMT-9', false)")
-    for messages in ([query("SET timezone = 'UTC'")], [parse(sql, "put"), SYNC],
-                     [*switch, *executions(MANY_ROWS, statement="put"), SYNC]):
-        pair.client.exchange(messages, "Z")
-    assert pair.client.sql("SELECT count(*), count(DISTINCT at) FROM t").rows == [("250", "1")]
-
-
-def test_a_trigger_that_the_transaction_adds_between_its_batches_is_seen(pair):
-    pair.create(TABLE)
-    rows = [*executions(MANY_ROWS, statement="put"), SYNC]
-    pair.agree(query("BEGIN"), parse(merge(), "put"), *rows, *rows)
-    grouped = pair.grouped
-    pair.agree(query(trigger("t", "UPDATE")), *rows, query("COMMIT"))
-    assert len(MANY_ROWS) < grouped == pair.grouped
 
 
 @pytest.mark.parametrize("value", [-1, "x"], ids=["in its row", "in its Bind"])
@@ -541,91 +379,3 @@ def test_random_batches_agree_with_native(name, judge, new_database, start_proxy
                                        range(RANDOM[name]))):
             pytest.fail(report, pytrace=False)
     assert admin.metrics()["merges_grouped_total"] > 0
-
-
-@pytest.mark.parametrize("product", ["redshift", "greenplum6"])
-def test_on_conflict_is_grouped_too(standin, start_proxy, judge, cleanup):
-    pair = Pair(Admin(start_proxy, standin), standin, judge, cleanup)
-    pair.create("CREATE TABLE t (k int PRIMARY KEY, v int NOT NULL)")
-    sql = "INSERT INTO t VALUES ($1, $2) ON CONFLICT (k) DO UPDATE SET v = t.v * 2 + excluded.v"
-    pair.agree(parse(sql + " RETURNING v", "put"), *executions(ROWS, statement="put"), SYNC)
-    assert pair.grouped >= COUNT - 2
-
-
-@pytest.mark.parametrize("product", ["redshift", "greenplum6"])
-def test_on_conflict_takes_the_types_that_insert_would(standin, start_proxy, judge, cleanup):
-    pair = Pair(Admin(start_proxy, standin), standin, judge, cleanup)
-    pair.create("CREATE TABLE t (k int PRIMARY KEY, day date)")
-    sql = "INSERT INTO t VALUES ($1, $2) ON CONFLICT (k) DO UPDATE SET day = excluded.day"
-    rows = [(n, f"2024-01-{n:02}") for n in range(1, 9)]
-    pair.agree(parse(sql, "open"), *executions(rows, statement="open"), SYNC)
-    assert pair.grouped == len(rows) - 1
-    replies = pair.client.exchange(
-        [parse(sql, "text", [INT4, TEXT]), *executions(rows[:1], statement="open"),
-         *executions(rows, statement="text"), SYNC], "Z")
-    assert [reply.fields()["C"] for reply in replies if reply.kind == "E"] == ["42804"]
-
-
-def test_on_redshift_a_returned_parameter_may_grow_wider(standin, start_proxy, judge, cleanup):
-    pair = Pair(Admin(start_proxy, standin), standin, judge, cleanup)
-    pair.create("CREATE TABLE t (k int, v int)")
-    sql = merge() + " RETURNING CAST($2 AS int)"
-    pair.agree(parse(sql, "narrow", [INT4, INT2]), parse(sql, "wide", [INT4, INT4]),
-               *executions(ROWS[:5], statement="narrow"),
-               *executions([(k, 40_000) for k in range(5)], statement="wide"), SYNC)
-    assert pair.grouped >= 4
-
-
-def test_on_redshift_numerics_are_grouped_and_keep_their_digits(standin, start_proxy, judge,
-                                                                cleanup):
-    """A value with more digits than a group carries runs alone, and one too large for the key
-    matches nothing."""
-    pair = Pair(Admin(start_proxy, standin), standin, judge, cleanup)
-    pair.create("CREATE TABLE t (k numeric(3,1), v numeric(38,20));"
-                "INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0)")
-    sql = merge("WHEN MATCHED THEN UPDATE SET v = $2", source="(SELECT 1) AS s", on="t.k = $1")
-    rows = [(1, 1), (2, "0." + "7" * 18), (1234, 1), ("3.00", 2.5), (4, "0." + "3" * 20),
-            (5, "1e-20"), *((n, 0) for n in range(6, 12))]
-    pair.agree(parse(sql, "put", [NUMERIC] * 2), *executions(rows, statement="put"), SYNC)
-    assert 6 <= pair.grouped <= len(rows) - 3
-
-
-def test_on_redshift_keys_that_differ_in_trailing_blanks_keep_their_order(start_standin,
-                                                                          start_proxy):
-    standin = start_standin(ignores_trailing_blanks=True)
-    standin.sql("CREATE TABLE t (k varchar(5), v int)")
-    sql = merge(source="(SELECT CAST($1 AS varchar(5)) AS k, CAST($2 AS int) AS v) AS s")
-    admin = Admin(start_proxy, standin)
-    with Client(admin.proxy) as client:
-        client.exchange(batch(sql, [(k, 1) for k in ("a", "b", "c", "b ", "d")]), "Z")
-    assert standin.sql("SELECT * FROM t ORDER BY k") == [("a", 1), ("b", 3), ("c", 1), ("d", 1)]
-    assert admin.metrics()["merges_grouped_total"] == 4
-
-
-def test_on_redshift_an_error_comes_early_and_nothing_is_written(standin, standin_proxy):
-    standin.sql("CREATE TABLE t (k int, v int NOT NULL)")
-    with Client(standin_proxy) as client:
-        replies = client.exchange(batch(rows=[*ROWS[:8], (8, None)]), "Z")
-        assert "".join(reply.kind for reply in replies) == "12C1EZ"
-        assert "NULL" in replies[4].fields()["M"]
-        assert (client.status, client.value("SELECT count(*) FROM t")) == ("I", "0")
-
-
-@pytest.mark.parametrize("mask, keys", [
-    ("k", None), ("CASE WHEN k > 100 THEN 0 ELSE k END", [1, 2, 101, 0, 3]),
-    ("CASE WHEN v > 1 THEN 0 ELSE k END", [1, 2, 7, 0, 3]), ("COALESCE(k, 0)", [1, 2, None, 0, 3])])
-def test_on_redshift_a_mask_cannot_make_a_group_differ(standin, start_proxy, cleanup, mask, keys):
-    """In order, the execution for key 0 would find the row that the one before it has written."""
-    user = unique_name("loader")
-    standin.sql("CREATE TABLE t (k int, v int); INSERT INTO t VALUES (7, 1);"
-                f"CREATE USER {user}; GRANT ALL ON t TO {user};"
-                f"CREATE MASKING POLICY hide WITH (k int, v int) USING ({mask});"
-                f"ATTACH MASKING POLICY hide ON t (k) USING (k, v) TO {user}")
-    cleanup.callback(standin.database.sql, f"DROP OWNED BY {user}; DROP USER {user}")
-    admin = Admin(start_proxy, standin)
-    with Client(admin.proxy, user=user) as client:
-        replies = client.exchange(batch(rows=[(k, 1) for k in keys or [1, 7, None, 2, 2, 3]]), "Z")
-    errors = [reply.fields()["C"] for reply in replies if reply.kind == "E"]
-    count = standin.sql("SELECT count(*) FROM t")[0][0]
-    assert (errors, count, admin.metrics()["merges_grouped_total"]) == (
-        (["0A000"], 1, 0) if keys else ([], 5, 5))
