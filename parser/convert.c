@@ -112,7 +112,8 @@ static void describe_operator(const converter_t *converter, node_t *node, const 
 
 static void describe_junction(const converter_t *, node_t *node, const void *message) {
   PgQuery__BoolExprType junction = ((const PgQuery__BoolExpr *)message)->boolop;
-  if (junction != PG_QUERY__BOOL_EXPR_TYPE__NOT_EXPR)
+  node->is_negated = junction == PG_QUERY__BOOL_EXPR_TYPE__NOT_EXPR;
+  if (!node->is_negated)
     node->kind = junction == PG_QUERY__BOOL_EXPR_TYPE__AND_EXPR ? NODE_AND : NODE_OR;
 }
 

@@ -113,6 +113,7 @@ static bool survey(const scope_t *scope, expression_t *expression, const node_t 
       node->is_case || node->is_coalesce || node->kind == NODE_AND || node->kind == NODE_OR;
   expression->skips_locked |= node->skips_locked;
   expression->has_distinct_test |= node->kind == NODE_DISTINCT;
+  expression->has_row |= node->kind == NODE_ROW;
   expression->has_values |= node->kind == NODE_VALUES;
   expression->has_with |= node->kind == NODE_WITH_ENTRY;
 
@@ -202,6 +203,61 @@ static void add_terms(const scope_t *scope, const node_t *node, expressions_t *t
   VECTOR_PUSH(scope->pool, *terms, term);
 }
 
+static bool has_conjunct(const tokens_t *tokens, conjuncts_t list, const conjunct_t *wanted) {
+  VECTOR_EACH (each, list)
+    if (each->is_negated == wanted->is_negated &&
+        span_equal(range_text(tokens, each->tree->range), range_text(tokens, wanted->tree->range)))
+      return true;
+  return false;
+}
+
+static void flatten(const scope_t *scope, const node_t *node, bool is_negated, conjuncts_t *list);
+
+static void add_factors(const scope_t *scope, const node_t *either, bool is_negated,
+                        conjuncts_t *list) {
+  conjuncts_t common = {};
+  flatten(scope, node_child(either, 0), is_negated, &common);
+  for (size_t i = 1; i < either->children.count && common.count > 0; i++) {
+    conjuncts_t arm = {};
+    flatten(scope, node_child(either, i), is_negated, &arm);
+    size_t kept = 0;
+    VECTOR_EACH (each, common)
+      if (has_conjunct(scope->tokens, arm, each))
+        common.items[kept++] = *each;
+    common.count = kept;
+  }
+  VECTOR_EACH (each, common)
+    VECTOR_PUSH(scope->pool, *list, (conjunct_t){each->tree, nullptr, each->is_negated, true});
+}
+
+static void flatten(const scope_t *scope, const node_t *node, bool is_negated, conjuncts_t *list) {
+  enum { MOST_TOKENS_TO_FACTOR = 400 };
+  bool is_not = node->kind == NODE_LOGIC && node->is_negated;
+  if (is_not || node->kind == (is_negated ? NODE_OR : NODE_AND)) {
+    VECTOR_EACH (child, node->children)
+      flatten(scope, *child, is_negated != is_not, list);
+    return;
+  }
+  if ((node->kind == NODE_AND || node->kind == NODE_OR) &&
+      node->range.to - node->range.from <= MOST_TOKENS_TO_FACTOR)
+    add_factors(scope, node, is_negated, list);
+  VECTOR_PUSH(scope->pool, *list, (conjunct_t){node, .is_negated = is_negated});
+}
+
+static void add_conjuncts(const scope_t *scope, const expression_t *term, conjuncts_t *list) {
+  conjuncts_t own = {};
+  if (!term->is_opaque)
+    flatten(scope, term->text.tree, false, &own);
+  if (own.count <= 1) {
+    VECTOR_PUSH(scope->pool, *list, (conjunct_t){term->text.tree, .test = term});
+    return;
+  }
+  VECTOR_EACH (each, own) {
+    each->test = bind_node(scope, each->tree);
+    VECTOR_PUSH(scope->pool, *list, *each);
+  }
+}
+
 const expression_t *bind_condition(const scope_t *scope, phrase_t text) {
   expression_t *condition = bind(scope, text, PLACE_VALUE);
   /* An opaque one is evaluated in a scope of its own, and so only whole. */
@@ -209,6 +265,8 @@ const expression_t *bind_condition(const scope_t *scope, phrase_t text) {
     VECTOR_PUSH(scope->pool, condition->terms, condition);
   else
     add_terms(scope, text.tree, &condition->terms);
+  VECTOR_EACH (term, condition->terms)
+    add_conjuncts(scope, *term, &condition->conjuncts);
   return condition;
 }
 

@@ -9,6 +9,16 @@
 typedef struct expression expression_t;
 typedef VECTOR(const expression_t *) expressions_t;
 
+/* One of the tests that the server makes of a condition. It stops at the first that is not true. */
+typedef struct {
+  const node_t *tree;
+  const expression_t *test;
+  bool is_negated;
+  bool is_factor; /* every arm of the OR that follows has it, and so evaluates it again */
+} conjunct_t;
+
+typedef VECTOR(conjunct_t) conjuncts_t;
+
 struct expression {
   phrase_t text;
   references_t references;
@@ -27,11 +37,12 @@ struct expression {
   bool has_choice;          /* CASE, COALESCE, AND or OR, which may pass an operand by */
   bool has_parameter;
   bool has_variable; /* of a routine; the server must check that no column has its name */
-  bool has_distinct_test, has_values, has_with;
+  bool has_row, has_distinct_test, has_values, has_with;
   const node_t *window_call, *merge_action; /* the first, if any; a window outside all subqueries */
 
   /* A condition: those that must all be true, perhaps only itself. Otherwise none. */
   expressions_t terms;
+  conjuncts_t conjuncts;            /* the same, once NOT is moved inwards and OR is factored */
   const expression_t *left, *right; /* a term that is `left = right` */
   bool is_null_safe;                /* it is `left IS NOT DISTINCT FROM right` instead */
 };
@@ -39,7 +50,7 @@ struct expression {
 /* With a scope that has no source, it has no references. */
 const expression_t *bind_expression(const scope_t *scope, phrase_t text, place_t place);
 
-/* Also fills `terms`, and their sides. */
+/* Also fills `terms`, their sides, and `conjuncts`. */
 const expression_t *bind_condition(const scope_t *scope, phrase_t text);
 
 /* Of its shape. These take NULL, and say no. */

@@ -226,6 +226,30 @@ static code_t in_action(const asker_t *asker, const clause_t *clause, bool is_ex
   return end_chain(&chain, in_values(asker, nullptr, false));
 }
 
+static bool takes_field(const asker_t *asker, const node_t *node) {
+  if (node->kind == NODE_FIELD && node_child(node, 0)->kind == NODE_NAME &&
+      (node->names.count > 0 || node->has_star) && names_column(asker, node_child(node, 0)->range))
+    return true;
+  VECTOR_EACH (child, node->children)
+    if (takes_field(asker, *child))
+      return true;
+  return false;
+}
+
+bool need_may_be_record(need_t need) {
+  const merge_t *merge = need.planner->merge;
+  bool has_row = merge->source.expression->has_row;
+  for (size_t i = 0; i < merge->with_count; i++)
+    has_row |= merge->with[i].body && merge->with[i].body->has_row;
+  VECTOR_EACH (part, need.item->uses) {
+    asker_t asker = {need, .part = part};
+    if (has_row && need.item->column.len > 0 && can_look_into(&asker) &&
+        takes_field(&asker, part->expression->text.tree))
+      return true;
+  }
+  return false;
+}
+
 bool need_has_role(const projected_t *item, unsigned roles) {
   VECTOR_EACH (part, item->uses)
     if (roles & BIT(part->role))
@@ -272,13 +296,13 @@ static code_t repeat_condition(const chain_t *chain) {
   const writer_t *w = chain->asker->w;
   if (!can_look_into(chain->asker))
     return nullptr;
-  expressions_t terms = chain->asker->part->expression->terms;
+  conjuncts_t all = chain->asker->part->expression->conjuncts;
   codes_t tests = {};
-  VECTOR_EACH (term, terms) {
-    code_t test = repeat(chain, (*term)->text.tree);
+  VECTOR_EACH (each, all) {
+    code_t test = repeat(chain, each->tree);
     if (!test)
       return nullptr;
-    sql_add(w, &tests, tests.count + 1 < terms.count ? sql(w, "COALESCE(%C, false)", test) : test);
+    sql_add(w, &tests, conjunct_around(w, each, test, tests.count + 1 < all.count));
   }
   return sql_all(w, tests);
 }
@@ -289,8 +313,9 @@ static void add_clause(chain_t *clauses, const clause_t *clause) {
   asker.part = &(part_t){clause->condition, ROLE_CONDITION, clause->match, .clause = clause};
   chain_t terms = {&asker, .is_exact = clauses->is_exact};
   if (can_look_into(&asker)) {
-    VECTOR_EACH (term, clause->condition->terms)
-      add_operand(&terms, (*term)->text.tree, "NOT COALESCE(%C, false)");
+    VECTOR_EACH (each, clause->condition->conjuncts)
+      add_operand(&terms, each->tree,
+                  each->is_negated ? "COALESCE(%C, true)" : "NOT COALESCE(%C, false)");
   } else if (clause->condition) {
     terms.is_exact = false;
     VECTOR_EACH (use, asker.need.item->uses)
@@ -307,8 +332,8 @@ static void add_clause(chain_t *clauses, const clause_t *clause) {
 code_t need_before_join(need_t need) {
   asker_t asker = asker_for(need);
   bool never_matches = planner_never_matches(need.planner);
-  if (need.item->uses.count == 0 || need_has_role(need.item, BIT(ROLE_ON)) ||
-      need.planner->merge->clauses.count > MOST_CLAUSES)
+  if (need.item->uses.count == 0 || need_may_be_record(need) ||
+      need_has_role(need.item, BIT(ROLE_ON)) || need.planner->merge->clauses.count > MOST_CLAUSES)
     return nullptr;
   chain_t kinds = {.asker = &asker};
   for (match_t match = never_matches ? NOT_MATCHED : MATCHED; match <= NOT_MATCHED; match++) {

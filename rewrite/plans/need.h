@@ -21,6 +21,10 @@ typedef struct {
 /* Whether the item is used in one of these roles, which has a bit for each. */
 bool need_has_role(const projected_t *item, unsigned roles);
 
+/* Whether it may be a ROW(...) whose fields are read. A CASE would hide them, so every row gets it.
+ */
+bool need_may_be_record(need_t need);
+
 /* Whether it stands in some CASE or the like. */
 bool need_may_be_passed_by(const projected_t *item);
 

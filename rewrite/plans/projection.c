@@ -338,7 +338,9 @@ static bool project_bare_system_column(const projector_t *projector, const refer
   if (!reference_is_bare_system_column(reference) || !planner->can->system_columns ||
       is_source_column(projector, reference))
     return false;
-  if (projector->part->scope == NOT_MATCHED) {
+  if (projector->part->scope == NOT_MATCHED ||
+      (projector->part->scope == MATCHED && planner->target->kind == TABLE_VIEW &&
+       planner->source)) {
     project_column(projector, reference, RELATION_UNKNOWN);
     return true;
   }

@@ -1,6 +1,5 @@
 #include "rewrite/plans/source.h"
 
-#include "rewrite/catalog/read_table.h"
 #include "rewrite/plans/respell.h"
 #include "rewrite/plans/with.h"
 
@@ -75,30 +74,10 @@ bool source_read_columns(planner_t *planner, freshness_t freshness) {
   return true;
 }
 
-void source_read_view_for_routine(planner_t *planner) {
-  const node_t *tree = planner->merge->source.expression->text.tree;
-  catalog_t *catalog = planner->catalog;
-  if (!planner->merge->source.is_one_table || tree->column_aliases.count > 0)
-    return;
-  size_t recorded = catalog->tables.count;
-  const table_t *view =
-      catalog_table(catalog, table_name_at(planner->w, tree->range), FACTS_CURRENT);
-  catalog->tables.count = recorded;
-  const columns_t *columns = view && view->kind == TABLE_VIEW
-                                 ? catalog_columns(catalog, view, FACTS_CURRENT, false)
-                                 : nullptr;
-  if (!columns)
-    return;
+void source_read_for_late_columns(planner_t *planner) {
   source_columns_t *source = POOL_NEW(planner->pool, source_columns_t, 1);
-  VECTOR_EACH (column, columns->list)
-    VECTOR_PUSH(planner->pool, source->all, column->name);
-  adopt(planner, source);
-  cells_t others = {};
-  VECTOR_EACH (part, planner->merge->parts)
-    VECTOR_EACH (reference, part->expression->references)
-      if (reference->kind == REFERENCE_BARE && !columns_find(columns, reference->column))
-        VECTOR_PUSH(planner->pool, others, reference->column);
-  planner_check_no_column(planner, view, others);
+  if (source_find_if_it_may_fail(planner, source))
+    adopt(planner, source);
 }
 
 bool source_may_read_view(const planner_t *planner, freshness_t freshness) {

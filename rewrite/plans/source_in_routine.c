@@ -10,10 +10,16 @@
 enum { MOST_ITEMS = 500 };
 
 typedef struct {
+  const table_t *table;
+  const columns_t *columns;
+} listed_table_t;
+
+typedef struct {
   const planner_t *planner;
   size_t with_count; /* how many entries of WITH the query in hand can see */
   size_t item_count;
   bool takes_functions, has_function;
+  VECTOR(listed_table_t) tables;
   bool lacks_table;
   bool is_beyond_reach; /* even with every table there */
 } lister_t;
@@ -58,6 +64,8 @@ static void add_table_columns(lister_t *lister, const node_t *item, cells_t *nam
   const columns_t *columns = table && !lister->lacks_table
                                  ? catalog_columns(planner->catalog, table, FACTS_CURRENT, false)
                                  : nullptr;
+  if (columns)
+    VECTOR_PUSH(planner->pool, lister->tables, (listed_table_t){table, columns});
   for (size_t i = 0; columns && i < columns->list.count; i++)
     VECTOR_PUSH(planner->pool, *names, columns->list.items[i].name);
 }
@@ -223,8 +231,43 @@ static bool names_unlisted_column(const planner_t *planner, cells_t names) {
   return false;
 }
 
-bool source_find_for_routine(const planner_t *planner, source_columns_t *source) {
+static void list_source(lister_t *lister, source_columns_t *source) {
+  const planner_t *planner = lister->planner;
   const scope_t *scope = &planner->merge->scope;
+  add_columns_of(lister, planner->merge->source.expression->text.tree, &source->all);
+  for (int i = 0; scope->source_count > 1 && i < (int)scope->source_count; i++)
+    if (source_needs_relation(planner, i))
+      add_relation_columns(lister, scope->sources[i].tree, &source->of_relation[i]);
+  VECTOR_EACH (name, source->all)
+    lister->is_beyond_reach |= name->len == 0;
+}
+
+/* The routine should outlast other new columns, so it tests only for those of its bare names. */
+static void check_bare_names(const planner_t *planner, const listed_table_t *listed) {
+  cells_t others = {};
+  VECTOR_EACH (part, planner->merge->parts)
+    VECTOR_EACH (reference, part->expression->references)
+      if (reference->kind == REFERENCE_BARE && !columns_find(listed->columns, reference->column))
+        VECTOR_PUSH(planner->pool, others, reference->column);
+  planner_check_no_column(planner, listed->table, others);
+}
+
+bool source_find_if_it_may_fail(const planner_t *planner, source_columns_t *source) {
+  size_t recorded = planner->catalog->tables.count;
+  lister_t lister = {planner, .with_count = planner->merge->with_count};
+  list_source(&lister, source);
+  planner->catalog->tables.count = recorded;
+  bool may_fail = planner->merge->source.expression->has_failing_output;
+  VECTOR_EACH (listed, lister.tables)
+    may_fail |= listed->table->kind == TABLE_VIEW;
+  if (!may_fail || planner_is_waiting(planner) || lister.lacks_table || lister.is_beyond_reach)
+    return false;
+  VECTOR_EACH (listed, lister.tables)
+    check_bare_names(planner, listed);
+  return true;
+}
+
+bool source_find_for_routine(const planner_t *planner, source_columns_t *source) {
   if (planner_is_waiting(planner))
     return false;
   bool can_infer =
@@ -232,15 +275,10 @@ bool source_find_for_routine(const planner_t *planner, source_columns_t *source)
   lister_t lister = {planner, planner->merge->with_count,
                      .takes_functions = !can_infer && planner->can->full_plpgsql,
                      .is_beyond_reach = can_infer && !has_unclear_name(planner)};
-  add_columns_of(&lister, planner->merge->source.expression->text.tree, &source->all);
-  for (int i = 0; scope->source_count > 1 && i < (int)scope->source_count; i++)
-    if (source_needs_relation(planner, i))
-      add_relation_columns(&lister, scope->sources[i].tree, &source->of_relation[i]);
+  list_source(&lister, source);
   if (planner_is_waiting(planner))
     return false;
   source->may_have_more = lister.has_function;
-  VECTOR_EACH (name, source->all)
-    lister.is_beyond_reach |= name->len == 0;
   lister.is_beyond_reach |= lister.has_function && names_unlisted_column(planner, source->all);
   if (!lister.lacks_table && !lister.is_beyond_reach)
     return true;

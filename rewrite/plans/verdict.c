@@ -20,21 +20,32 @@ code_t judged(const planner_t *planner, const judging_t *judging, const expressi
                               : projected(judging->projection, expression);
 }
 
+code_t conjunct_around(const writer_t *w, const conjunct_t *conjunct, code_t test, bool stops) {
+  test = conjunct->is_negated ? sql(w, "NOT (%C)", test) : test;
+  return sql(w, stops ? "COALESCE(%C, false)" : "(%C)", test);
+}
+
 code_t judged_condition(const planner_t *planner, const judging_t *judging,
                         const clause_t *clause) {
-  expressions_t terms = clause->condition->terms;
+  const writer_t *w = planner->w;
+  conjuncts_t all = clause->condition->conjuncts;
   bool is_late = judging->has_late_columns && clause->match != NOT_MATCHED_BY_SOURCE;
-  size_t last_risky = terms.count - 1;
-  while (last_risky > 0 && !is_late && !terms.items[last_risky]->can_fail)
+  size_t last_risky = all.count - 1;
+  while (last_risky > 0 && !is_late && !all.items[last_risky].test->can_fail)
     last_risky--;
   if (last_risky == 0)
-    return sql(planner->w, "(%C)", judged(planner, judging, clause->condition));
+    return sql(w, "(%C)", judged(planner, judging, clause->condition));
   codes_t tests = {};
-  for (size_t i = 0; i < terms.count; i++)
-    sql_add(planner->w, &tests,
-            sql(planner->w, i < last_risky ? "COALESCE(%C, false)" : "(%C)",
-                judged(planner, judging, terms.items[i])));
-  return sql(planner->w, "(%C)", sql_all(planner->w, tests));
+  bool may_factor = true;
+  for (size_t i = 0; i < all.count; i++) {
+    const conjunct_t *each = &all.items[i];
+    /* A factor that is left out may be what keeps the next from failing. */
+    may_factor = !each->is_factor || (may_factor && planner_is_repeatable(planner, each->test));
+    if (may_factor)
+      sql_add(w, &tests,
+              conjunct_around(w, each, judged(planner, judging, each->test), i < last_risky));
+  }
+  return sql(w, "(%C)", sql_all(w, tests));
 }
 
 static code_t old_value(const planner_t *planner, const judging_t *judging, span_t column) {

@@ -37,6 +37,9 @@ typedef struct {
 /* An expression of the client's, in the scope that `judging` describes. */
 code_t judged(const planner_t *planner, const judging_t *judging, const expression_t *expression);
 
+/* `test` is the code of conjunct->test. If it `stops`, NULL counts as false. */
+code_t conjunct_around(const writer_t *w, const conjunct_t *conjunct, code_t test, bool stops);
+
 /* The clause's condition, in parentheses. As in MERGE, no term that can fail is evaluated after one
  * that is NULL. */
 code_t judged_condition(const planner_t *planner, const judging_t *judging, const clause_t *clause);

@@ -148,12 +148,11 @@ void shape_build_by_value(shape_t *shape) {
       w, .is_fenced = true,
       .items = SQL_LIST(w, sql(w, "%C AS @deleted", write_count(shape, ACTION_DELETE, FIRST_ROUND)),
                         sql(w, "%C AS @updated", write_count(shape, ACTION_UPDATE, FIRST_ROUND))));
-  shape_add(shape, sql(w, "#done"),
-            "Counts the changes, and fails unless they are those that were planned.",
-            SELECT(w, .items = sql(w, "*, 0 AS @skipped"), .from = sql(w, "%Q AS @counts", counts),
-                   .where = rows_are_real(shape) || shape->has_volatile_target ? check_counts(shape)
-                                                                               : nullptr));
-  shape->has_done = true;
+  write_add_done(
+      shape, "Counts the changes, and fails unless they are those that were planned.",
+      SELECT(w, .items = sql(w, "*, 0 AS @skipped"), .from = sql(w, "%Q AS @counts", counts),
+             .where = rows_are_real(shape) || shape->has_volatile_target ? check_counts(shape)
+                                                                         : nullptr));
   code_t is_joined = sql_is_in_hashed(w, sql(w, "@id"), sql(w, "SELECT @id FROM #join"));
   write_add_inserts(
       shape, (insert_rows_t){sql(w, "#source AS %u"), sql(w, "%C IS NOT TRUE", is_joined),

@@ -177,7 +177,7 @@ static void read_source_columns(shape_t *shape, survey_t found) {
                shape->merge->source.has_known_columns))) {
     source_read_columns(planner, FACTS_REMEMBERED);
   } else if (found.has_bare && planner->request->answers) {
-    source_read_view_for_routine(planner);
+    source_read_for_late_columns(planner);
   }
 }
 

@@ -213,10 +213,10 @@ static code_t is_copy_too_narrow(const shape_t *shape) {
 /* Two matches of one source row that are both deleted make MERGE insert twice, which a second try
  * would not. So such a MERGE fails before it writes, and meets the other transaction at that try.
  */
-static code_t checks_of_one_round(const shape_t *shape, code_t locks) {
+static code_t checks_of_one_round(const shape_t *shape) {
   const writer_t *w = shape->w;
   code_t has_several = sql(w, "(SELECT ~count(*) > ~count(DISTINCT @id) FROM #join)");
-  return SQL_ALL(w, sql_raise_if(w, has_several, RAISED_CONCURRENT_CHANGE), locks,
+  return SQL_ALL(w, sql_raise_if(w, has_several, RAISED_CONCURRENT_CHANGE), shape->locks,
                  sql_raise_if(w, sql(w, FALLS_SHORT), RAISED_CONCURRENT_CHANGE));
 }
 
@@ -294,7 +294,7 @@ void shape_build_joined(shape_t *shape) {
   if (has_matches && merge_conditions_can_fail(shape->merge, MATCHED))
     shape_add(shape, sql(w, "#none_joined"), "Has a row if there is none.",
               sql(w, "SELECT WHERE NOT %C", has_rows(w, "join")));
-  code_t locks = add_locks(shape);
+  shape->locks = add_locks(shape);
   policy_add_counter(shape);
   VECTOR_EACH (write, shape->changes)
     add_write(shape, write);
@@ -306,16 +306,15 @@ void shape_build_joined(shape_t *shape) {
     add_second_writes(shape);
 
   /* As one test, so that the checks run in this order. */
-  code_t checks = shape->has_one_round ? checks_of_one_round(shape, locks)
-                                       : SQL_ALL(w, locks, checks_of_writes(shape));
-  shape_add(shape, sql(w, "#done"),
-            "Fails if a row was hit twice or wrongly passed over, and counts the changes.",
-            SELECT(w,
-                   .items = SQL_LIST(w, sql(w, "%C AS @deleted", count_of(shape, ACTION_DELETE)),
-                                     sql(w, "%C AS @updated", count_of(shape, ACTION_UPDATE)),
-                                     sql(w, "0 AS @skipped")),
-                   .where = checks ? sql(w, "(%C) IS TRUE", checks) : nullptr));
-  shape->has_done = true;
+  code_t checks = shape->has_one_round ? checks_of_one_round(shape)
+                                       : SQL_ALL(w, shape->locks, checks_of_writes(shape));
+  write_add_done(
+      shape, "Fails if a row was hit twice or wrongly passed over, and counts the changes.",
+      SELECT(w,
+             .items = SQL_LIST(w, sql(w, "%C AS @deleted", count_of(shape, ACTION_DELETE)),
+                               sql(w, "%C AS @updated", count_of(shape, ACTION_UPDATE)),
+                               sql(w, "0 AS @skipped")),
+             .where = checks ? sql(w, "(%C) IS TRUE", checks) : nullptr));
   write_add_inserts(shape, (insert_rows_t){sql(w, "%Q AS %u", unmatched_rows(shape)),
                                            .no_key = sql(w, "NULL::bigint AS @id, 0 AS @verdict")});
 }

@@ -114,7 +114,8 @@ void late_add_nulls(shape_t *shape) {
 /* `is_used` is empty if every row needs it. */
 static code_t copy_column(const shape_t *shape, size_t index, code_t is_used) {
   code_t name = shape->judging.projection->source.items.items[index]->name;
-  if (!is_used)
+  if (!is_used ||
+      need_may_be_record(need_of(shape, shape->judging.projection->source.items.items[index])))
     return sql(shape->w, "%u.%C", name);
   return sql(shape->w, "CASE WHEN %C THEN %u.%C ELSE @null_%d END AS %C", is_used, name,
              (int)index + 1, name);

@@ -154,7 +154,7 @@ static void add_first_write(shape_t *shape, const write_t *write) {
           .source_id = sql(w, "@id")});
 }
 
-static code_t add_locks(shape_t *shape) {
+static void add_locks(shape_t *shape) {
   const writer_t *w = shape->w;
   code_t lock =
       SELECT(w, .from = sql(w, "%T"),
@@ -162,14 +162,14 @@ static code_t add_locks(shape_t *shape) {
              .lock = sql(w, "NO KEY UPDATE"));
   shape_add(shape, sql(w, "#locks"), "Locks the rows in the source's order, so as not to deadlock.",
             SELECT(w, .from = sql(w, "#join AS %u, LATERAL %Q AS @locked", lock)));
-  return sql(w, "%C AS @locks", sql_count(w, sql(w, "#locks"), nullptr));
+  shape->locks = sql_run_after(w, sql(w, "#locks"));
 }
 
 /* Where a row's second change would not be tried in the first round, it cannot show as a shortfall.
  * Counting distinct hashes then rules it out in a fraction of the time that grouping takes. */
 static void add_counts(shape_t *shape) {
   const writer_t *w = shape->w;
-  code_t locks = rows_are_locked_in_order(shape) ? add_locks(shape) : nullptr;
+  code_t locks = shape->locks ? sql(w, "%C AS @locks", shape->locks) : nullptr;
   code_t none = sql(w, "0");
   code_t hashes =
       sql(w,
@@ -196,15 +196,14 @@ static insert_rows_t end_after_one_round(shape_t *shape) {
   bool skips = shape->judging.finds_unchanged;
   code_t falls_short = SQL_ANY(w, sql(w, "@planned > @deleted + @updated"),
                                skips ? sql(w, "@pairs > @hit") : nullptr);
-  shape_add(
-      shape, sql(w, "#done"),
+  write_add_done(
+      shape,
       "Fails if a row was passed over. The MERGE is then run again, by a plan that sees to it.",
       SELECT(w,
              .items = sql(w, "@deleted, @updated, %C AS @skipped",
                           sql(w, skips ? "@pairs - @planned" : "0")),
              .from = sql(w, "#counts"),
              .where = sql_raise_if(w, falls_short, RAISED_CONCURRENT_CHANGE)));
-  shape->has_done = true;
   return (insert_rows_t){sql(w, "#join AS %u"), shape->is_late ? nullptr : sql(w, "@tid IS NULL"),
                          .are_judged = shape->is_late};
 }
@@ -214,6 +213,8 @@ void shape_build_located(shape_t *shape) {
   shape->source_rows = sql(w, "#join");
   shape->judging.is_surplus = sql(w, "~row_number() OVER (PARTITION BY @position) > 1");
   add_join(shape);
+  if (rows_are_locked_in_order(shape))
+    add_locks(shape);
   if (!shape->folds) {
     policy_add_counter(shape);
     VECTOR_EACH (write, shape->changes)

@@ -326,6 +326,11 @@ static void add_moved(shape_t *shape) {
  * trigger the newest version's tableoid reads as 0. */
 static void add_second_write(shape_t *shape, const write_t *write) {
   const writer_t *w = shape->w;
+  code_t is_due = sql(w, "NOT EXISTS (SELECT FROM #moved WHERE @map IS NULL)");
+  /* That runs the join, before which the DELETE must have fired its statement triggers. */
+  if (shape->folds && write != shape->changes.items)
+    is_due =
+        sql_only_if(w, sql(w, "%C >= 0", write_count(shape, ACTION_DELETE, SECOND_ROUND)), is_due);
   write_add_change(
       shape, write,
       (change_rows_t){
@@ -337,8 +342,7 @@ static void add_second_write(shape_t *shape, const write_t *write) {
           .where = SQL_ALL(
               w,
               sql_only_if(w, verdict_is_among(w, sql(w, "@redo"), write->clauses), sql(w, "true")),
-              sql(w, "NOT EXISTS (SELECT FROM #moved WHERE @map IS NULL)"),
-              sql(w, "%t.tableoid IN (@table, 0)"),
+              is_due, sql(w, "%t.tableoid IN (@table, 0)"),
               sql(w, "COALESCE((SELECT @map FROM #moved) ->> " ROW_TEXT
                      ",\n  ~concat(%t.ctid)) = ~concat(@now)"),
               rows_write_hints(shape, write->matches)),
@@ -358,15 +362,15 @@ static void add_done(shape_t *shape) {
   code_t check =
       sql_raise_if(w, sql(w, "@to_redo > @deleted_later + @updated_later"),
                    policy_counts_rows(shape) ? RAISED_ROW_SECURITY : RAISED_CONCURRENT_CHANGE);
-  shape_add(shape, sql(w, "#done"), "Runs the second writes, and counts the rows of both rounds.",
-            SELECT(w,
-                   .items = sql(w,
-                                "@deleted + @deleted_later AS @deleted, @updated + @updated_later "
-                                "AS @updated,\n  %C AS @skipped",
-                                sql(w, shape->judging.finds_unchanged ? "@pairs - @planned" : "0")),
-                   .from = sql(w, "#moved, %Q AS @redone", redone),
-                   .where = table_has(shape->target, MAY_SKIP_ROWS) ? nullptr : check));
-  shape->has_done = true;
+  write_add_done(
+      shape, "Runs the second writes, and counts the rows of both rounds.",
+      SELECT(w,
+             .items = sql(w,
+                          "@deleted + @deleted_later AS @deleted, @updated + @updated_later "
+                          "AS @updated,\n  %C AS @skipped",
+                          sql(w, shape->judging.finds_unchanged ? "@pairs - @planned" : "0")),
+             .from = sql(w, "#moved, %Q AS @redone", redone),
+             .where = table_has(shape->target, MAY_SKIP_ROWS) ? nullptr : check));
 }
 
 static insert_rows_t unmatched_rows(const shape_t *shape) {

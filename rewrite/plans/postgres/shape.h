@@ -57,6 +57,7 @@ typedef struct {
   codes_t entries;
   codes_t returning_entries; /* the names of those that give the client's rows */
   bool has_done;
+  code_t locks;       /* a test that runs #locks, if there is that entry */
   code_t source_rows; /* for RETURNING: the entry that has the source's rows, numbered by @id */
 } shape_t;
 

@@ -197,8 +197,31 @@ static void add_write(shape_t *shape, const write_t *write, round_t round, code_
     sql_add(shape->w, &shape->returning_entries, entry);
 }
 
+/* A BEFORE STATEMENT trigger may change a setting that the source or a condition reads. It fires
+ * when its write starts, so the writes must start before the join. SQL that is stored should
+ * outlast a new trigger. */
+static bool starts_with_writes(const shape_t *shape) {
+  bool is_stored = shape->target->is_assumed || shape->planner->catalog->is_for_routine;
+  return (is_stored ? table_seems_to_have : table_has)(shape->target, HAS_STATEMENT_TRIGGERS);
+}
+
+void write_add_done(shape_t *shape, const char *purpose, code_t query) {
+  const writer_t *w = shape->w;
+  round_t round = shape->folds && shape->kind == SHAPE_LOCATED ? SECOND_ROUND : FIRST_ROUND;
+  if (starts_with_writes(shape))
+    query = SELECT(w, .items = sql(w, "*"),
+                   .from = sql(w, "%Q AS @done", sql(w, "%C\nOFFSET 0", query)),
+                   .where = sql(w, "%C + %C >= 0", write_count(shape, ACTION_UPDATE, round),
+                                write_count(shape, ACTION_DELETE, round)));
+  shape_add(shape, sql(w, "#done"), purpose, query);
+  shape->has_done = true;
+}
+
 void write_add_change(shape_t *shape, const write_t *write, change_rows_t rows) {
   const writer_t *w = shape->w;
+  if (shape->locks && write == shape->changes.items && rows.round == FIRST_ROUND &&
+      starts_with_writes(shape))
+    rows.where = SQL_ALL(w, rows.where, shape->locks);
   code_t table = sql(w, "%T");
   code_t returning =
       SQL_LIST(w, rows.key, returning_items(shape, write->action, rows.round, rows.source_id));

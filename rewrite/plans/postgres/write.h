@@ -26,6 +26,9 @@ typedef struct {
 
 void write_add_inserts(shape_t *shape, insert_rows_t rows);
 
+/* Adds #done, with this query: see shape.h. */
+void write_add_done(shape_t *shape, const char *purpose, code_t query);
+
 /* The name of its entry. */
 code_t write_entry(const shape_t *shape, const write_t *write, round_t round);
 

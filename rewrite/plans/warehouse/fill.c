@@ -146,12 +146,15 @@ static code_t columns_in_use(const warehouse_t *wh, codes_t *nulls) {
   codes_t items = {};
   VECTOR_EACH (each, wh->projection->source.items) {
     const projected_t *item = *each;
-    if (item->acting.count > 0 && is_needed(wh, item))
-      sql_add(w, &items,
-              sql(w, "%C AS %C",
-                  domains_only_if(w, is_in_use(wh, foreseen, item), item->name,
-                                  null_of_source(wh, item, nulls)),
-                  item->name));
+    if (item->acting.count == 0 || !is_needed(wh, item))
+      continue;
+    sql_add(w, &items,
+            need_may_be_record((need_t){wh->planner, .item = item})
+                ? item->name
+                : sql(w, "%C AS %C",
+                      domains_only_if(w, is_in_use(wh, foreseen, item), item->name,
+                                      null_of_source(wh, item, nulls)),
+                      item->name));
   }
   VECTOR_EACH (item, wh->projection->target.items)
     if (is_needed(wh, *item))

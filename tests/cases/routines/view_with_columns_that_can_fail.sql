@@ -34,3 +34,16 @@ BEGIN
   WHEN NOT MATCHED THEN INSERT VALUES (s.k + k, CASE WHEN s.op <> op THEN s.n END);
 END $$;
 SELECT * FROM t;
+-- Nor does a join or a star in the source.
+CREATE TABLE kinds (op text, weight int);
+INSERT INTO kinds VALUES ('U', 1), ('D', 2), ('I', 3);
+CREATE FUNCTION weigh(gone text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  MERGE INTO t USING typed s JOIN kinds USING (op) ON t.k = s.k WHEN MATCHED AND op <> gone THEN UPDATE SET total = n * weight;
+  MERGE INTO t USING (SELECT * FROM typed) s ON t.k = s.k WHEN MATCHED AND op <> gone THEN UPDATE SET total = total + n;
+  MERGE INTO t USING (SELECT f.*, raw::int AS n FROM feed f) s ON t.k = s.k WHEN MATCHED AND op <> gone THEN UPDATE SET total = total + n;
+END $$;
+SELECT weigh('D');
+ALTER TABLE kinds ADD note text;
+SELECT weigh('D');
+SELECT * FROM t;

@@ -41,6 +41,7 @@ WHERE CAST(CASE WHEN (
   SELECT mp__c.relkind IN ('r', 'p')
     AND NOT (NOT mp__c.xmax = '0' AND pg_catalog.currtid2('pg_catalog.pg_class', mp__c.ctid) <> mp__c.ctid)
     AND NOT mp__c.relhasrules AND NOT pg_catalog.row_security_active(mp__c.oid)
+      AND NOT mp__c.relhastriggers
   FROM pg_catalog.pg_class mp__c
   WHERE mp__c.oid = 'facts'::pg_catalog.regclass
 ) IS NOT TRUE

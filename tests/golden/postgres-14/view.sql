@@ -171,7 +171,8 @@ WHERE CAST(CASE WHEN (
       AND NOT EXISTS (
         SELECT 1
         FROM pg_catalog.pg_trigger mp__g
-        WHERE mp__g.tgrelid = ANY (mp__c.mp__reached) AND (mp__g.tgtype & 3 = 3 AND mp__g.tgtype & 24 > 0
+        WHERE mp__g.tgrelid = ANY (mp__c.mp__reached) AND (mp__g.tgtype & 1 = 0
+          OR mp__g.tgtype & 3 = 3 AND mp__g.tgtype & 24 > 0
           OR mp__g.tgrelid = mp__c.oid AND mp__g.tgtype & 68 = 68
           OR mp__g.tgrelid = mp__c.oid AND mp__g.tgtype & 80 = 80
           OR mp__g.tgrelid = mp__c.oid AND mp__g.tgtype & 72 = 72)
