@@ -164,13 +164,13 @@ const columns_t *catalog_external_columns(catalog_t *catalog, table_name_t name,
   "LEFT JOIN pg_catalog.pg_attrdef @d ON @d.adrelid = @a.attrelid AND @d.adnum = @a.attnum"
 #define IS_COLUMN "@a.attnum > 0 AND NOT @a.attisdropped"
 
-/* Given the table, the server first compares the names of all its columns with each other. Only a
- * generated column's expression needs them. */
+/* Given the table, the server would first compare the names of all its columns with each other.
+ * Only a generated column's expression needs them, and no plan goes by that. */
 static code_t default_as_text(const writer_t *w) {
-  return sql(w, "~pg_get_expr(@d.adbin, %C)",
-             sql(w, w->can->generated_columns
-                        ? "CASE WHEN @a.attgenerated = '' THEN 0 ELSE @d.adrelid END"
-                        : "0"));
+  return sql(
+      w, w->can->generated_columns
+             ? "CASE WHEN @a.attgenerated = '' THEN ~pg_get_expr(@d.adbin, 0) ELSE 'generated' END"
+             : "~pg_get_expr(@d.adbin, 0)");
 }
 
 /* It holds no oid, so it outlasts a dump and restore. */

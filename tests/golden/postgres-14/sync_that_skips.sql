@@ -173,7 +173,7 @@ WHERE CAST(CASE WHEN (
     AND NOT mp__c.relhassubclass AND NOT mp__c.relhasrules
       AND NOT pg_catalog.row_security_active(mp__c.oid) AND NOT mp__c.relhastriggers
     AND pg_catalog.md5(ARRAY(
-      SELECT ROW(mp__a.attname, pg_catalog.format_type(mp__a.atttypid, mp__a.atttypmod), pg_catalog.pg_get_expr(mp__d.adbin, CASE WHEN mp__a.attgenerated = '' THEN 0 ELSE mp__d.adrelid END))
+      SELECT ROW(mp__a.attname, pg_catalog.format_type(mp__a.atttypid, mp__a.atttypmod), CASE WHEN mp__a.attgenerated = '' THEN pg_catalog.pg_get_expr(mp__d.adbin, 0) ELSE 'generated' END)
       FROM pg_catalog.pg_attribute mp__a LEFT JOIN pg_catalog.pg_attrdef mp__d ON mp__d.adrelid = mp__a.attrelid AND mp__d.adnum = mp__a.attnum
       WHERE mp__a.attrelid = mp__c.oid AND mp__a.attnum > 0 AND NOT mp__a.attisdropped
       ORDER BY mp__a.attnum
