@@ -9,7 +9,9 @@ bool domains_may_show(const warehouse_t *wh, const projected_t *item) {
     if (!part->expression || part->role == ROLE_ON)
       continue;
     const node_t *tree = part->expression->text.tree;
-    if ((tree->kind == NODE_OUTPUT ? node_child(tree, 0) : tree)->kind != NODE_NAME)
+    /* A client is told only the base type of what is returned, but a routine gets the domain. */
+    if ((tree->kind == NODE_OUTPUT ? node_child(tree, 0) : tree)->kind != NODE_NAME ||
+        (part->role == ROLE_RETURNED && wh->planner->catalog->is_for_routine))
       return wh->can->domains;
   }
   /* One that is only carried for RETURNING goes to a column of the stage that has its domain. */

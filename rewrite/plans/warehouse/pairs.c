@@ -1,4 +1,5 @@
 /* The joins that pair source rows with target rows. */
+#include "rewrite/bind/source.h"
 #include "rewrite/plans/warehouse/shape.h"
 
 /* Where a term of ON is evaluated. Redshift takes no correlated subquery in the ON of an outer
@@ -35,6 +36,49 @@ static bool can_wrap_target(const warehouse_t *wh) {
   return table_has(target_of(wh), MAY_SELECT) && wh->stages.count == 1;
 }
 
+/* Whether its subqueries have no names of their own but the columns of their tables. */
+static bool reads_only_tables(const node_t *node) {
+  VECTOR_EACH (child, node->children)
+    if (!reads_only_tables(*child))
+      return false;
+  return node->kind != NODE_DERIVED_TABLE && node->kind != NODE_FUNCTION_TABLE &&
+         node->kind != NODE_WITH_ENTRY && node->kind != NODE_OPAQUE &&
+         node->column_aliases.count == 0 &&
+         (node->kind != NODE_OUTPUT || node->alias.text.len == 0);
+}
+
+/* Tables are looked up by name alone, in every schema, which errs towards too many columns. */
+void pairs_read_subqueries(warehouse_t *wh) {
+  const writer_t *w = wh->w;
+  const expression_t *on = wh->merge->on;
+  if (wh->can->deep_correlation || !on->has_query || !expression_has_bare_name(on) ||
+      wh->merge->with_count > 0 || wh->planner->catalog->is_for_routine ||
+      !reads_only_tables(on->text.tree))
+    return;
+  cells_t tables = {};
+  cells_t cells = {};
+  list_tables(w->tokens, w->pool, on->text.tree, &tables);
+  if (tables.count > 0)
+    catalog_query(
+        wh->planner->catalog, ASK_ROWS, FACTS_CURRENT,
+        SELECT(w, .items = sql(w, "@c.relname, @a.attname"),
+               .from = sql(w, "pg_catalog.pg_class @c JOIN pg_catalog.pg_attribute @a"
+                              " ON @a.attrelid = @c.oid"),
+               .where = sql(w, "@c.relname IN (%C)", sql_strings(w, tables.items, tables.count))),
+        &cells);
+  map_t found = {};
+  map_t *columns = POOL_NEW(w->pool, map_t, 1);
+  for (size_t at = 0; at + 2 <= cells.count; at += 2) {
+    map_put(&found, w->pool, cells.items[at], columns);
+    map_put(columns, w->pool, cells.items[at + 1], columns);
+  }
+  /* An external table or a late-binding view has no columns there. */
+  VECTOR_EACH (table, tables)
+    if (!map_get(&found, *table))
+      return;
+  wh->subquery_columns = columns;
+}
+
 static term_place_t place_of(const warehouse_t *wh, const expression_t *term) {
   bool is_correlated = false;
   bool may_be_correlated = false; /* by a bare name, unless that is the subquery's own */
@@ -47,7 +91,9 @@ static term_place_t place_of(const warehouse_t *wh, const expression_t *term) {
     bool is_source = is_bare ? source_count_columns(wh->planner->source, reference->column) > 0
                              : relation_is_source(reference->relation);
     bool is_target = filter_column_of(wh, MATCHED, reference) != nullptr;
-    is_correlated |= reference->is_in_subquery && !is_bare;
+    bool is_outer = !is_bare || ((is_source || is_target) && wh->subquery_columns &&
+                                 !map_get(wh->subquery_columns, reference->column));
+    is_correlated |= reference->is_in_subquery && is_outer;
     may_be_correlated |= reference->is_in_subquery && (is_source || is_target);
     has_source |= is_source;
     has_target |= is_target;

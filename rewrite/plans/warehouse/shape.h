@@ -106,6 +106,7 @@ typedef struct {
   log_t *log;                      /* NULL unless the target is append-only */
   const table_t *source;           /* NULL unless it is one table by name, and that matters */
   const columns_t *source_columns; /* of that table, where they matter */
+  const map_t *subquery_columns;   /* every name that ON's subqueries may have; NULL if unknown */
   bool source_reads_view;
   bool has_triggers; /* that fire */
   cells_t triggers;  /* private to triggers.c */
@@ -262,6 +263,7 @@ typedef struct {
 
 typedef VECTOR(pairing_t) pairings_t;
 
+void pairs_read_subqueries(warehouse_t *wh);
 bool pairs_need_source_copy(const warehouse_t *wh);
 /* The query for the source's projected columns. */
 code_t pairs_source(const warehouse_t *wh);

@@ -237,6 +237,7 @@ static bool gather(warehouse_t *wh) {
   catalog_read_comparisons(planner->catalog, target_of(wh), FACTS_CURRENT);
   catalog_check_comparisons(planner->catalog, target_of(wh));
   ask_for_check(wh);
+  pairs_read_subqueries(wh);
   stage_read_kept(wh);
   triggers_read(wh);
   domains_read(wh);

@@ -41,6 +41,10 @@ CASES = {
         "DO E'BEGIN\\nMERGE INTO t USING s ON t.k = s.k\\tWHEN MATCHED THEN "
         "UPDATE SET note = \\'\\x41\\\\é\\'; END'"]),
     "found and row count": Case([function(counted(BUMP), TOP), *TOPS]),
+    "a returned column keeps its domain": Case([
+        "CREATE DOMAIN label AS text NOT NULL", "ALTER TABLE t ADD title label DEFAULT 'x'",
+        function(f"RETURN QUERY {UPSERT} RETURNING t.title;", "f() RETURNS SETOF label"),
+        "SELECT f()::text"]),
     "found alone": Case([function(f"{BUMP}; RETURN FOUND::text;", TOP), *TOPS]),
     "found is read by the merge": Case([
         function(f"""PERFORM WHERE top > 1; {UPSERT.replace("s.v > 0", "NOT FOUND")};

@@ -59,9 +59,12 @@ def test_bare_names_inside_on_are_refused_only_if_they_correlate(standin, standi
     with standin_proxy.connect() as client:
         client.execute("CREATE TABLE t (k int); CREATE TABLE s (id int); INSERT INTO s VALUES (1);"
                        "CREATE TABLE narrow (d int); CREATE TABLE wide (d int, k int, id int)")
-        with pytest.raises(psycopg.errors.FeatureNotSupported, match="HINT: +Move the subquery"):
-            client.execute(merge.format("narrow"))
-        assert standin.take_broken() == ["correlated-outer-join"]
+        # Where the catalog cannot tell, Redshift's own refusal is put into the same words.
+        for item, broken in (("narrow", []),
+                             ("(SELECT * FROM narrow) x", ["correlated-outer-join"])):
+            with pytest.raises(psycopg.errors.FeatureNotSupported, match="HINT: +Move the sub"):
+                client.execute(merge.format(item))
+            assert standin.take_broken() == broken
         assert client.execute(merge.format("wide")).rowcount == 1
 
 
