@@ -215,9 +215,8 @@ static void add_calls(merge_t *merge, map_t *seen, const expression_t *expressio
 
 static void list_calls(merge_t *merge) {
   map_t seen = {};
-  for (size_t i = 0; i < merge->with_count; i++)
-    add_calls(merge, &seen, merge->with[i].body);
-  add_calls(merge, &seen, merge->source.expression);
+  VECTOR_EACH (query, merge->source.queries)
+    add_calls(merge, &seen, *query);
   VECTOR_EACH (part, merge->parts)
     add_calls(merge, &seen, part->expression);
 }

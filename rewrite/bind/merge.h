@@ -73,9 +73,11 @@ static inline bool part_is_condition(const part_t *part) {
 
 typedef struct {
   const expression_t *expression; /* all of it; it has no references */
-  cells_t tables;                 /* the last name of each that it or WITH reads, at any depth */
-  bool is_one_row;                /* one row of expressions, with no FROM */
-  bool is_one_table;              /* a table or a view, by name, and no entry of WITH */
+  expressions_t queries;   /* the entries of WITH that it can see and are no MERGE, then itself */
+  cells_t tables;          /* the last name of each that those read, at any depth */
+  bool has_failing_output; /* some of those has */
+  bool is_one_row;         /* one row of expressions, with no FROM */
+  bool is_one_table;       /* a table or a view, by name, and no entry of WITH */
   /* It names a routine's variable in a way that would find a column or a relation of the same
    * name, if it were written where the target is in scope. */
   bool can_be_captured;

@@ -117,10 +117,14 @@ void bind_source(merge_t *merge) {
   source_t *source = &merge->source;
   const node_t *tree = merge->syntax->source.tree;
   source->expression = bind_expression(scope, merge->syntax->source, PLACE_VALUE);
-  list_tables(scope->tokens, scope->pool, tree, &source->tables);
-  for (size_t i = 0; i < merge->with_count; i++)
-    if (merge->with[i].body)
-      list_tables(scope->tokens, scope->pool, merge->with[i].body->text.tree, &source->tables);
+  for (size_t i = 0; i <= merge->with_count; i++) {
+    const expression_t *query = i < merge->with_count ? merge->with[i].body : source->expression;
+    if (!query)
+      continue;
+    VECTOR_PUSH(scope->pool, source->queries, query);
+    list_tables(scope->tokens, scope->pool, query->text.tree, &source->tables);
+    source->has_failing_output |= query->has_failing_output;
+  }
   source->is_one_row = !source->expression->is_opaque && is_one_row(scope->tokens, tree);
   source->is_one_table =
       tree->kind == NODE_TABLE && tree->children.count == 0 && !find_entry(merge, tree);

@@ -4,8 +4,7 @@
 
 /* Beyond these, a column is simply taken to be needed. */
 enum {
-  MOST_CLAUSES = 16,
-  MOST_USES = 64,
+  MOST_USES = 64, /* parts that name it, and clauses that act on it */
   MOST_REFERENCES = 64,
   MOST_TOKENS = 1000,
   LONGEST_TEST = 4000
@@ -15,7 +14,7 @@ enum {
 enum { MOST_REPEATED_TOKENS = 400000 };
 
 /* Inside this file a test is empty if no row needs the column, and is the very pointer `always` if
- * every row may. */
+ * every row may. Only need_before_join's result is the other way round. */
 typedef struct {
   need_t need;
   const writer_t *w;
@@ -30,8 +29,7 @@ typedef struct {
 /* Tests that are made in order, on their way to becoming a CASE. */
 typedef struct {
   const asker_t *asker;
-  /* MERGE itself evaluates the next test for each row that gets here, so it may be one that fails.
-   */
+  /* MERGE too evaluates the next test for each row that gets here, so it may be one that fails. */
   bool is_exact;
   bool is_settled; /* each row that gets here needs the column */
   VECTOR(arm_t) arms;
@@ -237,10 +235,9 @@ static bool takes_field(const asker_t *asker, const node_t *node) {
 }
 
 bool need_may_be_record(need_t need) {
-  const merge_t *merge = need.planner->merge;
-  bool has_row = merge->source.expression->has_row;
-  for (size_t i = 0; i < merge->with_count; i++)
-    has_row |= merge->with[i].body && merge->with[i].body->has_row;
+  bool has_row = false;
+  VECTOR_EACH (query, need.planner->merge->source.queries)
+    has_row |= (*query)->has_row;
   VECTOR_EACH (part, need.item->uses) {
     asker_t asker = {need, .part = part};
     if (has_row && need.item->column.len > 0 && can_look_into(&asker) &&
@@ -257,7 +254,7 @@ bool need_has_role(const projected_t *item, unsigned roles) {
   return false;
 }
 
-bool need_may_be_passed_by(const projected_t *item) {
+bool need_is_in_choice(const projected_t *item) {
   VECTOR_EACH (part, item->uses)
     if (part->expression && part->expression->has_choice)
       return true;
@@ -333,7 +330,8 @@ code_t need_before_join(need_t need) {
   asker_t asker = asker_for(need);
   bool never_matches = planner_never_matches(need.planner);
   if (need.item->uses.count == 0 || need_may_be_record(need) ||
-      need_has_role(need.item, BIT(ROLE_ON)) || need.planner->merge->clauses.count > MOST_CLAUSES)
+      need_has_role(need.item, BIT(ROLE_ON)) ||
+      need.planner->merge->clauses.count > NEED_MOST_CLAUSES)
     return nullptr;
   chain_t kinds = {.asker = &asker};
   for (match_t match = never_matches ? NOT_MATCHED : MATCHED; match <= NOT_MATCHED; match++) {

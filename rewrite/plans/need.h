@@ -9,6 +9,10 @@
 
 #include "rewrite/plans/verdict.h"
 
+/* With more, no column is spared before the join. late.c also keeps a bit for each in an integer.
+ */
+enum { NEED_MOST_CLAUSES = 16 };
+
 typedef struct {
   const planner_t *planner;
   const judging_t *judging;
@@ -26,7 +30,7 @@ bool need_has_role(const projected_t *item, unsigned roles);
 bool need_may_be_record(need_t need);
 
 /* Whether it stands in some CASE or the like. */
-bool need_may_be_passed_by(const projected_t *item);
+bool need_is_in_choice(const projected_t *item);
 
 /* The clauses that write a row whose values or RETURNING use the item. */
 clause_set_t need_clauses(const planner_t *planner, const projected_t *item);

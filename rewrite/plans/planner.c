@@ -152,11 +152,10 @@ bool planner_can_foresee_verdicts(const planner_t *planner) {
 }
 
 bool planner_source_is_volatile(const planner_t *planner) {
-  const merge_t *merge = planner->merge;
-  for (size_t i = 0; i < merge->with_count; i++)
-    if (planner_is_volatile(planner, merge->with[i].body))
+  VECTOR_EACH (query, planner->merge->source.queries)
+    if (planner_is_volatile(planner, *query))
       return true;
-  return planner_is_volatile(planner, merge->source.expression);
+  return false;
 }
 
 bool planner_source_is_one_row(const planner_t *planner) {

@@ -1,138 +1,6 @@
 #include "rewrite/plans/projection.h"
 
-#include <stdlib.h>
-
-enum { LONGEST_FLAT_NAME = 60, MAX_PROJECTED = 2 * MAX_COLUMNS };
-
-/* One part of the MERGE on its way into the projection. `part` is NULL for the plan's own use. */
-typedef struct {
-  projection_t *projection;
-  const planner_t *planner;
-  const writer_t *w;
-  const part_t *part;
-} projector_t;
-
-static projector_t projector_for(projection_t *projection, const part_t *part) {
-  return (projector_t){projection, projection->planner, projection->planner->w, part};
-}
-
-static column_set_t *set_of(projection_t *projection, int relation) {
-  if (!relation_is_target(relation))
-    return &projection->source;
-  return relation == RELATION_OLD   ? &projection->old
-         : relation == RELATION_NEW ? &projection->new
-                                    : &projection->target;
-}
-
-static void note_use(const projector_t *projector, projected_t *item) {
-  const part_t *part = projector->part;
-  clause_set_t *acting = &item->acting;
-  if (part && (item->uses.count == 0 || !part->expression ||
-               item->uses.items[item->uses.count - 1].expression != part->expression))
-    VECTOR_PUSH(projector->w->pool, item->uses, *part);
-  if (!part || !part->assignment)
-    item->is_always_needed = true;
-  else if (acting->count == 0 || acting->items[acting->count - 1] != part->clause)
-    VECTOR_PUSH(projector->w->pool, *acting, part->clause);
-}
-
-/* `wanted.key` is also its name, unless that is too long or `wanted` has one. */
-static projected_t *add(const projector_t *projector, int relation, projected_t wanted) {
-  const writer_t *w = projector->w;
-  column_set_t *set = set_of(projector->projection, relation);
-  projected_t *item = map_get(&set->by_key, wanted.key);
-  if (item && !projector->part)
-    return item;
-  if (!item && set->items.count == MAX_PROJECTED)
-    planner_fail(projector->planner, "54011", NO_OFFSET, nullptr,
-                 "MERGE mentions more than %d columns", MAX_PROJECTED);
-  if (!item) {
-    item = memcpy(POOL_NEW(w->pool, projected_t, 1), &wanted, sizeof wanted);
-    if (!item->name)
-      item->name = wanted.key.len <= LONGEST_FLAT_NAME
-                       ? sql(w, "%I", wanted.key)
-                       : sql(w, "@column_%d_%d", relation_is_target(relation) ? relation : 0,
-                             (int)set->items.count);
-    map_put(&set->by_key, w->pool, item->key, item);
-    VECTOR_PUSH(w->pool, set->items, item);
-  }
-  note_use(projector, item);
-  return item;
-}
-
-static projected_t *add_by_name(const projector_t *projector, int relation, span_t name,
-                                code_t origin) {
-  return add(projector, relation,
-             (projected_t){sql(projector->w, "%I", name), name, origin, .column = name});
-}
-
-/* Under a name such as "s.qty". `what` is the column, or else what is read of it. */
-static code_t add_flat(const projector_t *projector, int relation, span_t column, span_t what,
-                       code_t origin) {
-  const scope_t *scope = &projector->planner->merge->scope;
-  relation_t owner = {};
-  if (relation != RELATION_UNKNOWN || scope->source_count == 1)
-    owner = *scope_relation(scope, relation == RELATION_UNKNOWN ? 0 : relation);
-  span_t key =
-      span_of(pool_printf(projector->w->pool, "%.*s%s%.*s.%.*s", SPAN_ARGS(owner.schema),
-                          owner.schema.len > 0 ? "." : "", SPAN_ARGS(owner.name), SPAN_ARGS(what)));
-  return add(projector, relation, (projected_t){.key = key, .origin = origin, .column = column})
-      ->name;
-}
-
-/* In the PostgreSQL plan the copy goes by the source's own name, if it has just one. */
-static bool keeps_name(const projector_t *projector, int relation, span_t column) {
-  /* s.to_json means to_json(s), and must not see what the plan adds to the row. */
-  bool may_be_call =
-      span_starts_with(column, "to_json") || SPAN_IN(column, "row_to_json", "hstore");
-  /* BY SOURCE is judged beside the copy, which must not come between a variable and its name. */
-  bool would_hide = planner_is_variable(projector->planner, column) &&
-                    merge_count(projector->planner->merge, BY_SOURCE_CHANGES) > 0;
-  return projector->projection->kind == PROJECT_SOURCE && !may_be_call && !would_hide &&
-         !relation_is_target(relation) && projector->planner->merge->scope.source_count == 1 &&
-         !column_is_system(column);
-}
-
-static void add_under_own_name(const projector_t *projector, span_t name, code_t origin) {
-  if (!projector->projection->source.takes_all)
-    add_by_name(projector, RELATION_UNKNOWN, name, origin)->keeps_name = true;
-}
-
-static code_t add_source_column(const projector_t *projector, source_column_t column) {
-  const planner_t *planner = projector->planner;
-  span_t name = column.name;
-  code_t origin = source_column_as_written(planner, column);
-  if (source_column_has_namesake(planner, column))
-    return add_flat(projector, column.relation, (span_t){},
-                    span_of(pool_printf(planner->pool, "*%d", column.position)), origin);
-  if (!keeps_name(projector, column.relation, name))
-    return add_flat(projector, column.relation, name, name, origin);
-  add_under_own_name(projector, name, origin);
-  return sql(projector->w, "%u.%I", name);
-}
-
-/* `position` is as in source_column_t. */
-static code_t add_column(const projector_t *projector, int relation, span_t name, int position) {
-  if (!relation_is_target(relation))
-    return add_source_column(projector, (source_column_t){relation, name, position});
-  return add_flat(projector, relation, name, name, sql(projector->w, "%t.%I", name));
-}
-
-code_t project_source_column(projection_t *projection, source_column_t column) {
-  projector_t projector = projector_for(projection, nullptr);
-  return add_source_column(&projector, column);
-}
-
-code_t project_target_column(projection_t *projection, span_t name) {
-  projector_t projector = projector_for(projection, nullptr);
-  return add_column(&projector, RELATION_TARGET, name, 0);
-}
-
-/* Whether the part is evaluated where the target itself is in scope. */
-static bool sees_target(const projector_t *projector) {
-  role_t role = projector->part->role;
-  return projector->projection->kind == PROJECT_SOURCE ? role != ROLE_RETURNED : role == ROLE_ON;
-}
+#include "rewrite/plans/projector.h"
 
 static void add_rename(const projector_t *projector, int relation, rename_t rename) {
   projection_t *projection = projector->projection;
@@ -174,15 +42,15 @@ static code_t origin_of(const projector_t *projector, const reference_t *referen
 static void project_column(const projector_t *projector, const reference_t *reference,
                            int relation) {
   code_t origin = origin_of(projector, reference, relation);
-  if (keeps_name(projector, relation, reference->column) && !reference->names_schema &&
+  if (copy_keeps_name(projector, relation, reference->column) && !reference->names_schema &&
       !reference->has_path) {
-    add_under_own_name(projector, reference->column, origin);
+    copy_under_own_name(projector, reference->column, origin);
     return;
   }
   span_t what =
       reference->has_path ? range_text(projector->w->tokens, reference->range) : reference->column;
   rename_keeping_label(projector, relation, reference,
-                       add_flat(projector, relation, reference->column, what, origin));
+                       copy_flat(projector, relation, reference->column, what, origin));
 }
 
 /* The whole row as one value. A plain x.* would be expanded, and a bare x could mean a column. */
@@ -199,7 +67,7 @@ static codes_t add_members(const projector_t *projector, int relation) {
   VECTOR_EACH (name, names)
     sql_add(projector->w, &members,
             is_at_hand ? sql(projector->w, "%t.%I", *name)
-                       : add_column(projector, relation, *name, (int)members.count + 1));
+                       : copy_column(projector, relation, *name, (int)members.count + 1));
   return members;
 }
 
@@ -209,7 +77,8 @@ static void project_row(const projector_t *projector, const reference_t *referen
   if (!projector->w->can->row_values)
     rename.members = add_members(projector, relation);
   else if (!relation_is_target(relation) || !sees_target(projector))
-    rename.code = add_flat(projector, relation, (span_t){}, SPAN("*"), row_of(projector, relation));
+    rename.code =
+        copy_flat(projector, relation, (span_t){}, SPAN("*"), row_of(projector, relation));
   add_rename(projector, relation, rename);
 }
 
@@ -238,7 +107,7 @@ static int next_owner(const planner_t *planner, map_t *owners_left, span_t name)
 
 static void add_member(const projector_t *projector, const reference_t *star, codes_t *list,
                        int relation, span_t name) {
-  code_t column = add_column(projector, relation, name, (int)list->count + 1);
+  code_t column = copy_column(projector, relation, name, (int)list->count + 1);
   sql_add(projector->w, list,
           star->names_output ? sql(projector->w, "%C AS %I", column, name) : column);
 }
@@ -254,7 +123,7 @@ static void project_star(const projector_t *projector, const reference_t *star) 
       add_member(projector, star, &list, next_owner(planner, &owners, *name), *name);
   if (relation_is_target(target) && projector->projection->kind == PROJECT_SOURCE) {
     /* The row's type gives the columns that it has when the statement runs. */
-    code_t row = add_flat(projector, target, (span_t){}, SPAN("*"), row_of(projector, target));
+    code_t row = copy_flat(projector, target, (span_t){}, SPAN("*"), row_of(projector, target));
     sql_add(projector->w, &list, sql(projector->w, "(%C).*", row));
   } else {
     cells_t names = whole_row_columns(planner, target);
@@ -274,12 +143,6 @@ static void project_qualified(const projector_t *projector, const reference_t *r
     project_column(projector, reference, reference->relation);
 }
 
-static bool is_in_scope(const part_t *part, int relation) {
-  if (relation == RELATION_OLD || relation == RELATION_NEW)
-    return part->role == ROLE_RETURNED;
-  return part->scope != (relation == RELATION_TARGET ? NOT_MATCHED : NOT_MATCHED_BY_SOURCE);
-}
-
 /* The whole row travels as a column of the relation's name, so that the name is still looked up as
  * it would have been. But such a column would also come before a subquery's own row of that name.
  */
@@ -287,18 +150,18 @@ static void carry_row(const projector_t *projector, const reference_t *reference
   const writer_t *w = projector->w;
   span_t name = reference->column;
   if (!projector->projection->is_shadowed[relation])
-    add(projector, relation,
-        (projected_t){sql(w, "%I", name), name,
-                      relation_is_source(relation) ? sql(w, "%V", reference->range)
-                                                   : row_of(projector, relation),
-                      .scopes = ANY_MATCH});
+    copy_add(projector, relation,
+             (projected_t){sql(w, "%I", name), name,
+                           relation_is_source(relation) ? sql(w, "%V", reference->range)
+                                                        : row_of(projector, relation),
+                           .scopes = ANY_MATCH});
   else if (reference->is_in_subquery)
     planner_refuse(projector->planner, "Give the subquery's relation another alias.",
                    "\"%.*s\" names two whole rows in subqueries", SPAN_ARGS(name));
   else
     rename_keeping_label(
         projector, relation, reference,
-        add_flat(projector, relation, (span_t){}, SPAN("*"), row_of(projector, relation)));
+        copy_flat(projector, relation, (span_t){}, SPAN("*"), row_of(projector, relation)));
 }
 
 /* Returns false if the name means no row here. */
@@ -357,11 +220,11 @@ static void project_bare_beside_target(const projector_t *projector, const refer
   const writer_t *w = projector->w;
   span_t name = reference->column;
   if (is_source_column(projector, reference))
-    add_under_own_name(projector, name, sql(w, "%V", reference->range));
+    copy_under_own_name(projector, name, sql(w, "%V", reference->range));
   bool is_listed =
       !projector->projection->target.takes_all && columns_find(projector->planner->columns, name);
   if (!sees_target(projector) && (column_is_system(name) || is_listed))
-    add_by_name(projector, RELATION_TARGET, name, sql(w, "%t.%I", name));
+    copy_by_name(projector, RELATION_TARGET, name, sql(w, "%t.%I", name));
 }
 
 /* Outside a subquery the name can be settled here. Inside one, only the server can tell. */
@@ -375,9 +238,9 @@ static void project_bare_in_flat_row(const projector_t *projector, const referen
       scope != NOT_MATCHED && (columns_find(planner->columns, name) || column_is_system(name));
   if (reference->is_in_subquery) {
     if (in_source)
-      add_by_name(projector, RELATION_UNKNOWN, name, sql(w, "%I", name))->scopes |= BIT(scope);
+      copy_by_name(projector, RELATION_UNKNOWN, name, sql(w, "%I", name))->scopes |= BIT(scope);
     if (in_target && !sees_target(projector) && !column_is_system(name))
-      add_by_name(projector, RELATION_TARGET, name, sql(w, "%t.%I", name))->scopes |= BIT(scope);
+      copy_by_name(projector, RELATION_TARGET, name, sql(w, "%t.%I", name))->scopes |= BIT(scope);
   } else if (in_source && in_target) {
     planner_fail(planner, AMBIGUOUS_COLUMN, token_offset(w->tokens, reference->range.from), nullptr,
                  "column reference \"%.*s\" is ambiguous", SPAN_ARGS(name));
@@ -416,119 +279,6 @@ static void project_part(const projector_t *projector) {
   }
   if (expression->merge_action)
     project_actions(projector, expression->text.tree, nullptr);
-}
-
-static bool may_have_column(const planner_t *planner, int relation, span_t name) {
-  if (relation_is_target(relation))
-    return !planner->columns || columns_find(planner->columns, name);
-  cells_t names = whole_row_columns(planner, relation);
-  VECTOR_EACH (column, names)
-    if (span_equal(*column, name))
-      return true;
-  return !planner->source;
-}
-
-/* For opaque tokens, in which nothing is renamed: a relation of this name, with the columns that
- * they may read of it. Empty if they need none. */
-static code_t stand_in_for(const projector_t *projector, int relation) {
-  const writer_t *w = projector->w;
-  codes_t items = {};
-  map_t listed = {};
-  VECTOR_EACH (reference, projector->part->expression->references) {
-    span_t name = reference->column;
-    if (!reference->is_guess || reference->relation != relation || map_get(&listed, name) ||
-        !is_in_scope(projector->part, relation) ||
-        (relation_is_target(relation) && sees_target(projector)))
-      continue;
-    if (reference->kind != REFERENCE_COLUMN || reference->names_schema)
-      planner_refuse(projector->planner, "Name each column with its table's alias alone.",
-                     "MERGE cannot tell what this expression reads");
-    map_put(&listed, w->pool, name, &listed);
-    code_t column = may_have_column(projector->planner, relation, name)
-                        ? add_column(projector, relation, name, 0)
-                        : nullptr;
-    if (column && !keeps_name(projector, relation, name))
-      sql_add(w, &items, sql(w, "%C AS %I", column, name));
-  }
-  return items.count == 0 ? nullptr
-                          : sql(w, "(SELECT %C) AS %C", sql_list(w, items),
-                                planner_relation_name(projector->planner, relation));
-}
-
-/* The flat row can give a bare name only one meaning, and NOT MATCHED has it. Where BY SOURCE uses
- * the same name in a subquery, this gives it the target's. Empty if there is no such name. */
-static code_t stand_in_for_bare_names(const projector_t *projector) {
-  const planner_t *planner = projector->planner;
-  const part_t *part = projector->part;
-  codes_t items = {};
-  map_t listed = {};
-  VECTOR_EACH (reference, part->expression->references) {
-    span_t name = reference->column;
-    projected_t *rival = map_get(&projector->projection->source.by_key, name);
-    if (reference->kind != REFERENCE_BARE || !reference->is_in_subquery || !rival ||
-        !(rival->scopes & BIT(NOT_MATCHED)) || !columns_find(planner->columns, name) ||
-        map_get(&listed, name))
-      continue;
-    /* The name then works only as the subquery's own. */
-    rival->is_hidden |= !planner->can->deep_correlation;
-    if (!planner->can->deep_correlation)
-      continue;
-    map_put(&listed, planner->pool, name, &listed);
-    sql_add(planner->w, &items,
-            sql(planner->w, "%C AS %I", add_column(projector, RELATION_TARGET, name, 0), name));
-  }
-  return items.count > 0 ? sql(planner->w, "(SELECT %C) AS @scope", sql_list(planner->w, items))
-                         : nullptr;
-}
-
-/* A subquery around the part, whose FROM gives some names their meaning back. */
-static void give_own_scope(const projector_t *projector, renames_t renames, renames_t *scoped,
-                           bool stands_in_for_target) {
-  const part_t *part = projector->part;
-  const writer_t *w = projector->w;
-  codes_t from = {};
-  for (int relation = 0; part->expression->is_opaque && relation < RELATION_UNKNOWN; relation++)
-    if (stands_in_for_target || relation_is_source(relation))
-      sql_add(w, &from, stand_in_for(projector, relation));
-  if (stands_in_for_target && part->scope == NOT_MATCHED_BY_SOURCE)
-    sql_add(w, &from, stand_in_for_bare_names(projector));
-  if (from.count == 0)
-    return;
-  if (part->role == ROLE_PATH || (part->assignment && part->assignment->kind == VALUE_IN_ROW))
-    planner_refuse(projector->planner, "Assign each column whole, and name each with its table.",
-                   "MERGE cannot tell what this expression reads");
-  code_t inner = respell(projector->planner, part->expression->text, renames);
-  VECTOR_PUSH(
-      w->pool, *scoped,
-      (rename_t){part->expression->text.range,
-                 .code = sql(w, "%Q", SELECT(w, .items = inner, .from = sql_list(w, from)))});
-}
-
-/* By place, and the longer first. */
-static int compare_renames(const void *left, const void *right) {
-  range_t a = ((const rename_t *)left)->range;
-  range_t b = ((const rename_t *)right)->range;
-  if (a.from != b.from)
-    return a.from < b.from ? -1 : 1;
-  return a.to > b.to ? -1 : a.to < b.to;
-}
-
-static void sort_renames(renames_t renames) {
-  if (renames.count > 1)
-    qsort(renames.items, renames.count, sizeof(rename_t), compare_renames);
-}
-
-static void give_own_scopes(projection_t *projection, renames_t *renames,
-                            bool stands_in_for_target) {
-  renames_t scoped = {};
-  sort_renames(*renames);
-  VECTOR_EACH (part, projection->planner->merge->parts) {
-    projector_t projector = projector_for(projection, part);
-    give_own_scope(&projector, *renames, &scoped, stands_in_for_target);
-  }
-  VECTOR_EACH (rename, scoped)
-    VECTOR_PUSH(projection->planner->pool, *renames, *rename);
-  sort_renames(*renames);
 }
 
 /* A bare name in a subquery means the column of the one side that its clause sees. In a MATCHED
@@ -580,7 +330,7 @@ projection_t *projection_make(const planner_t *planner, projection_kind_t kind) 
       projector_t projector = projector_for(
           projection, &(part_t){nullptr, ROLE_VALUE, clause->match, clause, assignment});
       if (assignment->kind == VALUE_SOURCE_COLUMN)
-        add_source_column(&projector, assignment->source_column);
+        copy_source_column(&projector, assignment->source_column);
     }
   give_own_scopes(projection, &projection->renames, true);
   give_own_scopes(projection, &projection->renames_beside_target, false);

@@ -165,8 +165,14 @@ code_t source_as_written(const planner_t *planner) {
 }
 
 bool source_column_has_namesake(const planner_t *planner, source_column_t column) {
-  return planner->merge->scope.source_count == 1 &&
-         source_count_columns(planner->source, column.name) > 1;
+  size_t count = source_count_columns(planner->source, column.name);
+  if (count < 2 || planner->merge->scope.source_count == 1)
+    return count > 1;
+  cells_t names = whole_row_columns(planner, column.relation);
+  count = 0;
+  VECTOR_EACH (name, names)
+    count += span_equal(*name, column.name);
+  return count > 1;
 }
 
 /* In a routine, a bare name could mean a variable. Returns RELATION_UNKNOWN if it may stay bare. */
@@ -193,11 +199,13 @@ static int qualifier_for(const planner_t *planner, span_t name) {
 code_t source_column_as_written(const planner_t *planner, source_column_t column) {
   const writer_t *w = planner->w;
   if (column.position > 0 && source_column_has_namesake(planner, column)) {
-    if (!planner->can->deep_correlation || merge_relation(planner->merge, 0)->name.len == 0)
+    int relation = relation_is_source(column.relation) ? column.relation : 0;
+    if (!planner->can->deep_correlation || merge_relation(planner->merge, relation)->name.len == 0)
       planner_refuse(planner, "Give each a name of its own.",
                      "the source of MERGE has several columns called \"%.*s\"",
                      SPAN_ARGS(column.name));
-    return sql_nth_column(w, sql(w, "(SELECT %u.*)"), column.position, column.position);
+    return sql_nth_column(w, sql(w, "(SELECT %C.*)", planner_relation_name(planner, relation)),
+                          column.position, column.position);
   }
   if (column.relation == RELATION_UNKNOWN ||
       merge_relation(planner->merge, column.relation)->name.len == 0)

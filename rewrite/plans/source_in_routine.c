@@ -257,7 +257,7 @@ bool source_find_if_it_may_fail(const planner_t *planner, source_columns_t *sour
   lister_t lister = {planner, .with_count = planner->merge->with_count};
   list_source(&lister, source);
   planner->catalog->tables.count = recorded;
-  bool may_fail = planner->merge->source.expression->has_failing_output;
+  bool may_fail = planner->merge->source.has_failing_output;
   VECTOR_EACH (listed, lister.tables)
     may_fail |= listed->table->kind == TABLE_VIEW;
   if (!may_fail || planner_is_waiting(planner) || lister.lacks_table || lister.is_beyond_reach)

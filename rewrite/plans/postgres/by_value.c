@@ -144,10 +144,7 @@ void shape_build_by_value(shape_t *shape) {
   VECTOR_EACH (write, shape->changes)
     add_write(shape, write);
 
-  code_t counts = SELECT(
-      w, .is_fenced = true,
-      .items = SQL_LIST(w, sql(w, "%C AS @deleted", write_count(shape, ACTION_DELETE, FIRST_ROUND)),
-                        sql(w, "%C AS @updated", write_count(shape, ACTION_UPDATE, FIRST_ROUND))));
+  code_t counts = SELECT(w, .items = write_counts(shape, FIRST_ROUND), .is_fenced = true);
   write_add_done(
       shape, "Counts the changes, and fails unless they are those that were planned.",
       SELECT(w, .items = sql(w, "*, 0 AS @skipped"), .from = sql(w, "%Q AS @counts", counts),

@@ -14,13 +14,10 @@ static bool has_choice(const merge_t *merge) {
 
 static bool may_copy_failing_column(const shape_t *shape) {
   const merge_t *merge = shape->merge;
-  for (size_t i = 0; i < merge->with_count; i++)
-    if (merge->with[i].body && merge->with[i].body->has_failing_output)
-      return true;
   size_t writes = merge_count(merge, ALL_WRITES) - merge_count(merge, BY_SOURCE_CHANGES);
   bool copies_more =
       writes > 1 || has_choice(merge) || shape->returns || shape->target->kind == TABLE_VIEW;
-  return merge->source.expression->has_failing_output ||
+  return merge->source.has_failing_output ||
          (copies_more && source_tables(shape) == SOURCE_MAY_READ_VIEW);
 }
 
@@ -112,7 +109,7 @@ void late_add_nulls(shape_t *shape) {
 }
 
 /* `is_used` is empty if every row needs it. */
-static code_t copy_column(const shape_t *shape, size_t index, code_t is_used) {
+static code_t late_column(const shape_t *shape, size_t index, code_t is_used) {
   code_t name = shape->judging.projection->source.items.items[index]->name;
   if (!is_used ||
       need_may_be_record(need_of(shape, shape->judging.projection->source.items.items[index])))
@@ -149,7 +146,7 @@ code_t late_copy(const shape_t *shape, code_t from, code_t clause, code_t own, b
     need.has_target_row = has_target;
     if (is_kept(need.item))
       sql_add(w, &items,
-              copy_column(shape, i,
+              late_column(shape, i,
                           is_joined_on(need.item) ? nullptr : need_after_verdict(need, clause)));
   }
   sql_add(w, &items, own);
@@ -221,7 +218,7 @@ static void add_takers(shape_t *shape, code_t values) {
 
 /* A source need not give the same rows twice: a LIMIT or a tie may fall otherwise. So a row goes
  * without a column only if it is known not to need it. */
-static code_t is_passed_by(const shape_t *shape, code_t values, const projected_t *item) {
+static code_t is_unwanted(const shape_t *shape, code_t values, const projected_t *item) {
   const writer_t *w = shape->w;
   clause_set_t clauses = verdicts_foreseen(shape->planner, need_clauses(shape->planner, item));
   unsigned bits = 0;
@@ -233,11 +230,11 @@ static code_t is_passed_by(const shape_t *shape, code_t values, const projected_
 }
 
 code_t late_source(shape_t *shape, code_t more, bool is_fenced) {
-  /* #takers has a bit for each clause. */
-  enum { MOST_CLAUSES = 16, MOST_BYTES_OF_COPIES = 1024 * 1024 };
+  enum { MOST_BYTES_OF_COPIES = 1024 * 1024 };
   const writer_t *w = shape->w;
   const column_set_t *source = &shape->judging.projection->source;
-  if (!shape->source_may_fail || source->takes_all || shape->merge->clauses.count > MOST_CLAUSES)
+  if (!shape->source_may_fail || source->takes_all ||
+      shape->merge->clauses.count > NEED_MOST_CLAUSES)
     return rows_of_source(shape, more, is_fenced);
   code_t values = judges_ahead(shape) ? deciding_values(shape) : nullptr;
   shape->is_judged_ahead = values && sql_size(values) * source->items.count <= MOST_BYTES_OF_COPIES;
@@ -249,12 +246,12 @@ code_t late_source(shape_t *shape, code_t more, bool is_fenced) {
     need_t need = need_of(shape, source->items.items[i]);
     code_t is_used = need_before_join(need);
     if (shape->is_judged_ahead && !is_judged_by(need.item)) {
-      code_t is_passed = is_passed_by(shape, values, need.item);
+      code_t is_spared = is_unwanted(shape, values, need.item);
       need.takes_all_values = true;
-      sql_add(w, &lacks, SQL_ALL(w, need_before_join(need), is_passed));
-      is_used = SQL_ALL(w, sql(w, "NOT %C", is_passed), is_used);
+      sql_add(w, &lacks, SQL_ALL(w, need_before_join(need), is_spared));
+      is_used = SQL_ALL(w, sql(w, "NOT %C", is_spared), is_used);
     }
-    sql_add(w, &items, copy_column(shape, i, is_used));
+    sql_add(w, &items, late_column(shape, i, is_used));
     spares_any |= is_used != nullptr;
   }
   if (!spares_any)

@@ -170,7 +170,6 @@ static void add_locks(shape_t *shape) {
 static void add_counts(shape_t *shape) {
   const writer_t *w = shape->w;
   code_t locks = shape->locks ? sql(w, "%C AS @locks", shape->locks) : nullptr;
-  code_t none = sql(w, "0");
   code_t hashes =
       sql(w,
           "~count(*) FILTER (WHERE @verdict <> 0) AS @pairs,\n"
@@ -181,13 +180,11 @@ static void add_counts(shape_t *shape) {
   shape_add(shape, sql(w, "#counts"),
             "Runs those writes in order, and counts the changes planned and made.",
             SELECT(w,
-                   .items = SQL_LIST(
-                       w, sql(w, "~count(*) FILTER (WHERE @verdict > 0) AS @planned"), locks,
-                       sql(w, "%C AS @deleted",
-                           shape->folds ? none : write_count(shape, ACTION_DELETE, FIRST_ROUND)),
-                       sql(w, "%C AS @updated",
-                           shape->folds ? none : write_count(shape, ACTION_UPDATE, FIRST_ROUND)),
-                       skips || shape->folds ? hashes : nullptr),
+                   .items = SQL_LIST(w, sql(w, "~count(*) FILTER (WHERE @verdict > 0) AS @planned"),
+                                     locks,
+                                     shape->folds ? sql(w, "0 AS @deleted, 0 AS @updated")
+                                                  : write_counts(shape, FIRST_ROUND),
+                                     skips || shape->folds ? hashes : nullptr),
                    .from = sql(w, skips ? "#pairs" : "#join")));
 }
 

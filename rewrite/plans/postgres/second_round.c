@@ -354,11 +354,7 @@ static void add_second_write(shape_t *shape, const write_t *write) {
 /* The rows to redo are locked, so only a trigger or a policy may keep one from its change. */
 static void add_done(shape_t *shape) {
   const writer_t *w = shape->w;
-  code_t redone =
-      SELECT(w, .is_fenced = true,
-             .items = SQL_LIST(
-                 w, sql(w, "%C AS @deleted_later", write_count(shape, ACTION_DELETE, SECOND_ROUND)),
-                 sql(w, "%C AS @updated_later", write_count(shape, ACTION_UPDATE, SECOND_ROUND))));
+  code_t redone = SELECT(w, .items = write_counts(shape, SECOND_ROUND), .is_fenced = true);
   code_t check =
       sql_raise_if(w, sql(w, "@to_redo > @deleted_later + @updated_later"),
                    policy_counts_rows(shape) ? RAISED_ROW_SECURITY : RAISED_CONCURRENT_CHANGE);

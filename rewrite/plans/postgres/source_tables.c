@@ -54,13 +54,11 @@ code_t source_proves_volatile(const shape_t *shape) {
   const writer_t *w = shape->w;
   const merge_t *merge = shape->merge;
   codes_t names = {};
-  for (size_t i = 0; i < merge->with_count + 2; i++) {
-    const expression_t *query = i < merge->with_count    ? merge->with[i].body
-                                : i == merge->with_count ? merge->source.expression
-                                                         : merge->on;
-    for (size_t k = 0; query && k < query->calls.count; k++)
-      sql_add(w, &names, sql(w, "%L", query->calls.items[k]));
-  }
+  VECTOR_EACH (query, merge->source.queries)
+    VECTOR_EACH (name, (*query)->calls)
+      sql_add(w, &names, sql(w, "%L", *name));
+  VECTOR_EACH (name, merge->on->calls)
+    sql_add(w, &names, sql(w, "%L", *name));
   code_t is_called = sql(w, "@p.provolatile = 'v' AND @p.proname IN (%C)", sql_list(w, names));
   return SQL_ANY(w, names.count > 0 ? sql_exists(w, sql(w, "~pg_proc @p"), is_called) : nullptr,
                  merge->source.tables.count > 0

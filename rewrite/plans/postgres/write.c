@@ -34,6 +34,16 @@ code_t write_count(const shape_t *shape, action_t action, round_t round) {
   return counts.count > 0 ? sql_joined(shape->w, "+", counts) : sql(shape->w, "0");
 }
 
+code_t write_counts(const shape_t *shape, round_t round) {
+  const writer_t *w = shape->w;
+  bool is_later = round == SECOND_ROUND;
+  return SQL_LIST(w,
+                  sql(w, is_later ? "%C AS @deleted_later" : "%C AS @deleted",
+                      write_count(shape, ACTION_DELETE, round)),
+                  sql(w, is_later ? "%C AS @updated_later" : "%C AS @updated",
+                      write_count(shape, ACTION_UPDATE, round)));
+}
+
 static code_t place_of(const shape_t *shape, const assignment_t *assignment) {
   if (assignment->path)
     return judged(shape->planner, &shape->judging, assignment->path);

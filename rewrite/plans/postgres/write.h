@@ -44,6 +44,10 @@ code_t write_keys(const shape_t *shape, round_t round, code_t key);
  * them, in order. */
 code_t write_count(const shape_t *shape, action_t action, round_t round);
 
+/* Both counts as items of a select list: @deleted and @updated, with _later for the second round.
+ */
+code_t write_counts(const shape_t *shape, round_t round);
+
 /* SET's list, for a clause alone. */
 code_t write_set_list(const shape_t *shape, const clause_t *clause, round_t round);
 

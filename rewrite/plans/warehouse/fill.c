@@ -9,10 +9,8 @@ bool fill_source_can_fail(const warehouse_t *wh) {
   const node_t *query = tree->kind == NODE_DERIVED_TABLE ? node_child(tree, 0) : tree;
   if (query->is_grouped || query->is_limited || node_find_child(query, NODE_SORT_KEY))
     return false;
-  bool can_fail = wh->source_reads_view || wh->merge->source.expression->has_failing_output;
-  for (size_t i = 0; i < wh->merge->with_count; i++)
-    can_fail |= wh->merge->with[i].body->has_failing_output;
-  return can_fail && !planner_source_is_one_row(wh->planner);
+  return (wh->source_reads_view || wh->merge->source.has_failing_output) &&
+         !planner_source_is_one_row(wh->planner);
 }
 
 /* As in a plain upsert, whose two clauses take the same columns. */
@@ -24,8 +22,7 @@ static bool every_row_uses_every_column(const warehouse_t *wh) {
       return false;
   }
   VECTOR_EACH (item, wh->projection->source.items)
-    if (!(*item)->is_always_needed &&
-        ((*item)->acting.count < kinds || need_may_be_passed_by(*item)))
+    if (!(*item)->is_always_needed && ((*item)->acting.count < kinds || need_is_in_choice(*item)))
       return false;
   return true;
 }

@@ -11,3 +11,10 @@ MERGE INTO t USING (SELECT k, v, -v AS v FROM s) x ON t.a = x.k WHEN MATCHED THE
 WHEN NOT MATCHED THEN INSERT VALUES (x.*) RETURNING t.b, x.*;
 MERGE INTO t USING (SELECT k, v, -v AS v FROM s) x ON t.a = x.k WHEN MATCHED THEN UPDATE SET b = x.v RETURNING x.*;
 SELECT * FROM t;
+-- In a join, a relation's own star tells them apart too.
+CREATE TABLE pairs (k int, a int, b text);
+MERGE INTO pairs USING (SELECT 0 AS a) g JOIN (SELECT 1 AS k, 2 AS a, 'three'::text AS a) s ON g.a = 0 ON pairs.k = s.k
+WHEN NOT MATCHED THEN INSERT VALUES (s.*);
+MERGE INTO pairs USING (SELECT 0 AS a) g JOIN (SELECT 1 AS k, 4 AS a, 'five'::text AS a) s ON g.a = 0 ON pairs.k = s.k
+WHEN MATCHED THEN UPDATE SET a = pairs.a + 1 RETURNING g.*, s.*;
+SELECT * FROM pairs;

@@ -59,8 +59,8 @@ mp__update_4 AS (
 mp__counts AS (
   SELECT pg_catalog.count(*) FILTER (WHERE mp__verdict > 0) AS mp__planned,
     (SELECT pg_catalog.count(*) FROM mp__delete) AS mp__deleted,
-    (SELECT pg_catalog.count(*) FROM mp__update_2)
-      + (SELECT pg_catalog.count(*) FROM mp__update_4) AS mp__updated
+      (SELECT pg_catalog.count(*) FROM mp__update_2)
+        + (SELECT pg_catalog.count(*) FROM mp__update_4) AS mp__updated
   FROM mp__join
 ),
 -- Each row still to be changed, locked and judged again as it is now.

@@ -43,7 +43,7 @@ mp__update AS (
 mp__counts AS (
   SELECT pg_catalog.count(*) FILTER (WHERE mp__verdict > 0) AS mp__planned,
     (SELECT pg_catalog.count(*) FROM mp__delete) AS mp__deleted,
-    (SELECT pg_catalog.count(*) FROM mp__update) AS mp__updated,
+      (SELECT pg_catalog.count(*) FROM mp__update) AS mp__updated,
     pg_catalog.count(*) FILTER (WHERE mp__verdict <> 0) AS mp__pairs,
       pg_catalog.count(DISTINCT pg_catalog.hashtidextended(mp__tid, mp__table::bigint)) FILTER (WHERE mp__verdict <> 0) AS mp__hit
   FROM mp__pairs

@@ -24,8 +24,8 @@ mp__update AS (
 ),
 -- Runs those writes in order, and counts the changes planned and made.
 mp__counts AS (
-  SELECT pg_catalog.count(*) FILTER (WHERE mp__verdict > 0) AS mp__planned, 0 AS mp__deleted,
-    (SELECT pg_catalog.count(*) FROM mp__update) AS mp__updated
+  SELECT pg_catalog.count(*) FILTER (WHERE mp__verdict > 0) AS mp__planned,
+    0 AS mp__deleted, (SELECT pg_catalog.count(*) FROM mp__update) AS mp__updated
   FROM mp__join
 ),
 -- Each row still to be changed, locked and judged again as it is now.
