@@ -112,8 +112,7 @@ static void describe_operator(const converter_t *converter, node_t *node, const 
 
 static void describe_junction(const converter_t *, node_t *node, const void *message) {
   PgQuery__BoolExprType junction = ((const PgQuery__BoolExpr *)message)->boolop;
-  node->is_negated = junction == PG_QUERY__BOOL_EXPR_TYPE__NOT_EXPR;
-  if (!node->is_negated)
+  if (junction != PG_QUERY__BOOL_EXPR_TYPE__NOT_EXPR)
     node->kind = junction == PG_QUERY__BOOL_EXPR_TYPE__AND_EXPR ? NODE_AND : NODE_OR;
 }
 
@@ -319,6 +318,11 @@ static void add_node(const converter_t *converter, node_t *parent,
     add_members(converter, node, message);
     extent_finish(node, converter->tokens, anchor_of(converter, message));
   }
+  /* The grammar also makes a NOT of x NOT IN (...) and IS NOT JSON, whose child has the whole text.
+   */
+  node->is_not = form->describe == describe_junction && node->kind == NODE_LOGIC &&
+                 token_is(converter->tokens, node->range.from, "not") &&
+                 node_child(node, 0)->range.from > node->range.from;
   /* COALESCE, CURRENT_DATE and the like are no calls to the grammar, but name a table all the same.
    */
   if (node->kind == NODE_FUNCTION_TABLE && node->names.count == 0 && node->children.count > 0 &&

@@ -71,7 +71,8 @@ struct node {
   bool has_star;
   bool has_bare_label; /* an output whose label has no AS */
   bool is_true;        /* a boolean; what NODE_TRUTH tests for */
-  bool is_negated;     /* IS NOT; or it is NODE_LOGIC, and NOT itself */
+  bool is_negated;     /* IS NOT */
+  bool is_not;         /* NOT, written before its one child */
   bool is_window;      /* a call with OVER */
   bool is_case;        /* its children are any operand, then each WHEN and its THEN */
   bool has_else;       /* a CASE; that is its last child */

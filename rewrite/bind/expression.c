@@ -232,10 +232,9 @@ static void add_factors(const scope_t *scope, const node_t *either, bool is_nega
 
 static void flatten(const scope_t *scope, const node_t *node, bool is_negated, conjuncts_t *list) {
   enum { MOST_TOKENS_TO_FACTOR = 400 };
-  bool is_not = node->kind == NODE_LOGIC && node->is_negated;
-  if (is_not || node->kind == (is_negated ? NODE_OR : NODE_AND)) {
+  if (node->is_not || node->kind == (is_negated ? NODE_OR : NODE_AND)) {
     VECTOR_EACH (child, node->children)
-      flatten(scope, *child, is_negated != is_not, list);
+      flatten(scope, *child, is_negated != node->is_not, list);
     return;
   }
   if ((node->kind == NODE_AND || node->kind == NODE_OR) &&

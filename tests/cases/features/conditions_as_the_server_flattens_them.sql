@@ -16,6 +16,12 @@ CREATE VIEW typed AS SELECT k, op, raw::int AS n FROM feed;
 MERGE INTO through t USING typed s ON t.k = s.k WHEN MATCHED AND NOT (s.op <> 'U' OR s.n < 0) THEN UPDATE SET n = t.n + s.n
 WHEN NOT MATCHED AND NOT (s.op <> 'U' OR s.n < 0) THEN INSERT VALUES (s.k, s.n);
 SELECT * FROM t;
+-- These have a NOT that is not written before them.
+:head AND NOT (s.k IN (SELECT 0) OR s.k NOT IN (SELECT 1)) THEN UPDATE SET n = t.n + 100;
+:head AND NOT ((s.k) NOT IN (SELECT 2) OR (NOT s.k > 0) NOT IN (SELECT false) OR 1 / s.k < 0) THEN UPDATE SET n = t.n + 200;
+:head AND NOT (NOT s.k NOT IN (SELECT 3) OR s.k NOT BETWEEN 1 AND 3 OR s.op NOT LIKE 'U' OR s.k NOT IN (1, t.k) OR 1 / s.k < 0) THEN UPDATE SET n = t.n + 400;
+:head AND NOT (s.op IS NOT DISTINCT FROM 'U' OR (s.k > 2) IS NOT TRUE OR s.op IS NOT NULL OR 1 / s.k < 0) THEN UPDATE SET n = t.n + 800;
+SELECT * FROM t;
 -- A subquery reads the column only in a clause that acts, and in an arm that is taken.
 :head AND s.op IN ('U', 'I') THEN UPDATE SET n = (SELECT count(*) FROM feed f WHERE f.k < s.n);
 :head THEN UPDATE SET n = CASE WHEN s.op = 'U' THEN (SELECT max(f.k) FROM feed f WHERE f.k < s.n) ELSE t.n END;
