@@ -162,9 +162,9 @@ codes_t returning_values(const warehouse_t *wh) {
   codes_t items = {};
   if (!wh->returning)
     return items;
-  /* A domain may forbid a bare NULL. */
-  bool has_source =
-      wh->can->domains || stages_rows_of(wh, MATCHED) || stages_rows_of(wh, NOT_MATCHED);
+  /* A domain may forbid a bare NULL, so there the rows of BY SOURCE take the join's. */
+  bool has_source = stages_rows_of(wh, MATCHED) || stages_rows_of(wh, NOT_MATCHED) ||
+                    (wh->can->domains && stages_rows_of(wh, NOT_MATCHED_BY_SOURCE));
   VECTOR_EACH (kept, wh->returning->kept)
     sql_add(w, &items,
             !(kept->column ? stages_target_rows(wh) : has_source) ? sql(w, "NULL")

@@ -14,6 +14,7 @@ BEGIN;
 MERGE INTO t USING typed s ON t.k = s.k WHEN MATCHED AND s.op = 'U' THEN UPDATE SET n = s.n WHEN MATCHED THEN DELETE
 RETURNING t.k, t.n, CASE s.op WHEN 'D' THEN -1 ELSE s.n END AS amount;
 ROLLBACK;
+MERGE INTO t USING typed s ON t.k = s.k WHEN MATCHED THEN DO NOTHING RETURNING s.n;
 -- A row that does get there fails.
 MERGE INTO t USING typed s ON t.k = s.k WHEN MATCHED THEN DELETE RETURNING CASE WHEN s.op = 'D' THEN s.n END;
 SELECT * FROM t;
