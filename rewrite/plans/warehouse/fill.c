@@ -3,16 +3,6 @@
 #include "rewrite/plans/warehouse/shape.h"
 #include "rewrite/plans/with.h"
 
-bool fill_source_can_fail(const warehouse_t *wh) {
-  /* A query that is sorted, grouped or limited gives whole rows to MERGE too. */
-  const node_t *tree = wh->merge->source.expression->text.tree;
-  const node_t *query = tree->kind == NODE_DERIVED_TABLE ? node_child(tree, 0) : tree;
-  if (query->is_grouped || query->is_limited || node_find_child(query, NODE_SORT_KEY))
-    return false;
-  return (wh->source_reads_view || wh->merge->source.has_failing_output) &&
-         !planner_source_is_one_row(wh->planner);
-}
-
 /* As in a plain upsert, whose two clauses take the same columns. */
 static bool every_row_uses_every_column(const warehouse_t *wh) {
   size_t kinds = 0;
@@ -30,7 +20,7 @@ static bool every_row_uses_every_column(const warehouse_t *wh) {
 /* MERGE evaluates a column of a view or a subquery only where an expression asks for it, and
  * loaders rely on that: a row that is to be deleted may hold junk. */
 bool fill_is_lazy(const warehouse_t *wh) {
-  return fill_source_can_fail(wh) && !every_row_uses_every_column(wh) && !wh->merge->copies_rows;
+  return source_can_fail(wh) && !every_row_uses_every_column(wh) && !wh->merge->copies_rows;
 }
 
 /* Without a fence the server may evaluate an expression once for each use, or a condition on rows

@@ -29,7 +29,7 @@ struct returning {
 bool returning_may_spare(const warehouse_t *wh) {
   VECTOR_EACH (item, wh->merge->returning)
     if ((*item)->has_choice)
-      return fill_source_can_fail(wh);
+      return source_can_fail(wh);
   return false;
 }
 

@@ -12,6 +12,16 @@ bool stages_target_rows(const warehouse_t *wh) {
   return stages_rows_of(wh, MATCHED) || stages_rows_of(wh, NOT_MATCHED_BY_SOURCE);
 }
 
+bool source_can_fail(const warehouse_t *wh) {
+  /* A query that is sorted, grouped or limited gives whole rows to MERGE too. */
+  const node_t *tree = wh->merge->source.expression->text.tree;
+  const node_t *query = tree->kind == NODE_DERIVED_TABLE ? node_child(tree, 0) : tree;
+  if (query->is_grouped || query->is_limited || node_find_child(query, NODE_SORT_KEY))
+    return false;
+  return (wh->source_reads_view || wh->merge->source.has_failing_output) &&
+         !planner_source_is_one_row(wh->planner);
+}
+
 bool numbers_source_rows(const warehouse_t *wh) {
   return wh->checking == CHECK_SOURCE_ROWS || wh->merge->ranks_matches ||
          (wh->returning && !wh->is_lazy);

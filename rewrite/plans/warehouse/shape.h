@@ -161,6 +161,8 @@ static inline bool are_of_one_strict_type(const column_t *one, const column_t *o
 /* Whether rows of this kind are acted on through the stage. */
 bool stages_rows_of(const warehouse_t *wh, match_t match);
 bool stages_target_rows(const warehouse_t *wh);
+/* Whether a column of the source may fail, and MERGE evaluates it only where it is used. */
+bool source_can_fail(const warehouse_t *wh);
 bool numbers_source_rows(const warehouse_t *wh);
 /* Whether the stage holds the number of each pair's source row. */
 bool stages_source_number(const warehouse_t *wh);
@@ -276,8 +278,6 @@ code_t pairs_hashable_term(const warehouse_t *wh, const expression_t *term, code
                            code_t right);
 
 /* fill.c */
-/* Whether a column of the source may fail, and MERGE evaluates it only where it is used. */
-bool fill_source_can_fail(const warehouse_t *wh);
 bool fill_is_lazy(const warehouse_t *wh);
 /* A new row has no old value. Left NULL in the distribution key, all would land on one slice. This
  * is whether the identity holds the outcome's new value instead. */
