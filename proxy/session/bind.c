@@ -43,7 +43,7 @@ static bool send_bind(session_t *session, prepared_t *prepared, span_t body, uin
   if (begins_first(session, prepared) && !extended_transaction_is_in_doubt(session))
     extended_ensure_block(session, nullptr);
   portal->lock_digest = lock;
-  group_note_bind(&session->grouping, bind.result_formats);
+  group_note_bind(session, bind.result_formats);
   if (runnable_is_stand_in(what) && !what.callee && buf_len(&prepared->parameter_types) == 0)
     renew_learn_types(session, bind.statement, prepared);
   bool wants_text = !reply_shows_rows(what.reply) && bind.is_whole;

@@ -149,7 +149,7 @@ fate_t execute_take(session_t *session, const message_t *message) {
   if (extended_portal_is_in_doubt(session, name))
     return client_await_quiet(session);
   if (name.len > 0) {
-    group_forget(&session->grouping);
+    group_forget(session->grouping);
     kept_see_passing(session, CONTROL_NONE);
   }
   runnable_t what = runnable_of(session, portal);

@@ -155,7 +155,7 @@ static fate_t dispatch(session_t *session, const message_t *message) {
     return client_await_quiet(session);
 
   if (message->type == 'Q' || message->type == 'F')
-    group_forget(&session->grouping);
+    group_forget(session->grouping);
   switch (message->type) {
   case 'Q':
   case 'P':

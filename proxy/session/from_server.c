@@ -314,7 +314,7 @@ static fate_t take_ready(session_t *session, const message_t *message) {
   if (expected_is_ready(expect_head(&session->expected)->kind)) {
     if (status == 'I') {
       registry_close_portals(&session->registry);
-      group_forget(&session->grouping);
+      group_forget(session->grouping);
     }
     fate = take_acknowledgement(session, expect_head(&session->expected)->kind);
   } else if (session->intake == INTAKE_SKIPPED_BY_SERVER) {

@@ -1,6 +1,7 @@
 /* Whether, and when, to run a group. The proxy never waits for the client to send more. It does
  * wait for the server to finish the executions before, and what arrives meanwhile joins the group.
  */
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "proxy/session/group_internal.h"
@@ -18,7 +19,10 @@ enum { MOST_NEEDED = 200 };
 enum { PROMISING_REPEATS = 16 };
 #define DECLINED_NS (UINT64_C(10) * 1000 * 1000 * 1000)
 
-void group_note_bind(grouping_t *grouping, span_t result_formats) {
+void group_note_bind(session_t *session, span_t result_formats) {
+  if (!session->grouping && !(session->grouping = calloc(1, sizeof *session->grouping)))
+    return;
+  grouping_t *grouping = session->grouping;
   grouping->repeats++;
   grouping->result_formats = sql_digest(result_formats);
   grouping->singles -= grouping->singles > 0;
@@ -26,11 +30,11 @@ void group_note_bind(grouping_t *grouping, span_t result_formats) {
 
 void group_see_setting(session_t *session, span_t name) {
   if (session->registry.statements && SPAN_IN(name, "TimeZone", "DateStyle", "IntervalStyle"))
-    session->grouping.lasting.reads_times_anew = true;
+    session->reads_times_anew = true;
 }
 
 void group_forget(grouping_t *grouping) {
-  if (grouping->repeats == 0)
+  if (!grouping || grouping->repeats == 0)
     return;
   planned_release(grouping->plan);
   submission_release(grouping->grouped);
@@ -38,10 +42,11 @@ void group_forget(grouping_t *grouping) {
   *grouping = (grouping_t){.lasting = grouping->lasting};
 }
 
-void group_forget_all(grouping_t *grouping) {
+void grouping_free(grouping_t *grouping) {
   group_forget(grouping);
-  for (size_t i = 0; i < MOST_KEPT_STUDIES; i++)
+  for (size_t i = 0; grouping && i < MOST_KEPT_STUDIES; i++)
     planned_release(grouping->lasting.studies[i].study);
+  free(grouping);
 }
 
 void group_drop_study(grouping_t *grouping) {
@@ -55,18 +60,18 @@ void group_drop_study(grouping_t *grouping) {
 
 /* It takes the place of one that is out of date, or else of the oldest. */
 static void keep_study(session_t *session) {
-  kept_study_t *kept = session->grouping.lasting.studies;
+  kept_study_t *kept = session->grouping->lasting.studies;
   size_t place = 0;
   while (place < MOST_KEPT_STUDIES - 1 && kept[place].epoch == session->facts.epoch)
     place++;
   planned_release(kept[place].study);
   memmove(kept + 1, kept, place * sizeof *kept);
-  kept[0] = (kept_study_t){planned_share(session->grouping.study), session->facts.epoch};
+  kept[0] = (kept_study_t){planned_share(session->grouping->study), session->facts.epoch};
 }
 
 static planned_t *find_kept_study(const session_t *session, const prepared_t *prepared) {
   for (size_t i = 0; i < MOST_KEPT_STUDIES; i++) {
-    const kept_study_t *kept = &session->grouping.lasting.studies[i];
+    const kept_study_t *kept = &session->grouping->lasting.studies[i];
     if (kept->epoch == session->facts.epoch &&
         span_equal(kept->study->submission->fields.text, prepared->submission->fields.text) &&
         span_equal(kept->study->plan.batch->types, group_types_of(prepared)))
@@ -80,7 +85,7 @@ static bool is_direct(const planned_t *study) {
 }
 
 void group_decline(session_t *session, const submission_t *submission) {
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   grouping->singles = SIZE_MAX;
   grouping->lasting.declined = sql_digest(submission->fields.text);
   grouping->lasting.declined_epoch = session->facts.epoch;
@@ -88,7 +93,7 @@ void group_decline(session_t *session, const submission_t *submission) {
 }
 
 static bool was_declined(const session_t *session, const prepared_t *prepared) {
-  const grouping_t *grouping = &session->grouping;
+  const grouping_t *grouping = session->grouping;
   return grouping->lasting.declined_epoch == session->facts.epoch &&
          session->hooks->now() - grouping->lasting.declined_at < DECLINED_NS &&
          grouping->lasting.declined == sql_digest(prepared->submission->fields.text);
@@ -120,7 +125,7 @@ static submission_t *submit(session_t *session, span_t text, span_t types) {
 }
 
 static void act_on_study(session_t *session, task_t *task) {
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   if (!task->refusal && !extended_has_plan(session, task))
     return;
   const plan_t *plan = &task->planned->plan;
@@ -178,7 +183,7 @@ static prepared_t *find_repeated(const session_t *session, const message_t *mess
 static bool can_have_block(const session_t *session) {
   const transaction_t *transaction = &session->transaction;
   return transaction_block(transaction) != BLOCK_NONE ||
-         (session->grouping.study->plan.batch->can_begin_late &&
+         (session->grouping->study->plan.batch->can_begin_late &&
           (!transaction->has_false_ends || transaction_has_status(transaction)));
 }
 
@@ -186,15 +191,15 @@ static bool can_have_block(const session_t *session) {
  * much as the group itself. A long wait may have been chance, and counts for a hundred times its
  * length. */
 static size_t distance(const session_t *session) {
-  uint64_t round_trip = session->grouping.lasting.round_trip;
+  uint64_t round_trip = session->grouping->lasting.round_trip;
   bool counts = session->options->grouping == GROUPING_AUTO &&
-                session->hooks->now() - session->grouping.lasting.timed_at < 100 * round_trip;
+                session->hooks->now() - session->grouping->lasting.timed_at < 100 * round_trip;
   return counts ? MAX(1, MIN(round_trip / NS_PER_MS, MOST_GROUPED_ROWS)) : 1;
 }
 
 /* One long wait after a short one is put down to a busy machine. */
 static void end_wait(session_t *session) {
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   if (grouping->asked_at == 0)
     return;
   grouping->lasting.timed_at = session->hooks->now();
@@ -212,7 +217,7 @@ static size_t least_that_pays(const session_t *session, const prepared_t *prepar
   size_t least = LEAST_FOR_POSTGRES;
   bool is_parsed_again = prepared->submission->fields.name.len == 0 && !prepared->has_been_used;
   bool is_long =
-      session->grouping.has_grouped || session->grouping.repeats >= LEAST_FOR_FIRST_DIRECT;
+      session->grouping->has_grouped || session->grouping->repeats >= LEAST_FOR_FIRST_DIRECT;
   /* Each of several statements has a plan of its own to make and to keep warm. */
   bool is_another = prepared != registry_find_portal(&session->registry, SPAN(""))->prepared;
   size_t length = planned_first_step(prepared->planned)->sql.text.count;
@@ -230,7 +235,7 @@ static bool run_singly(grouping_t *grouping, size_t count) {
 
 /* Returns NULL, and says how many are to run one by one, if there is no group that pays. */
 static group_t *form_group(session_t *session, const message_t *message, size_t least) {
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   extent_t found =
       group_gather(session, message->onward, MOST_GROUPED_ROWS >> grouping->failures, nullptr);
   span_t bytes = span_slice(message->onward, 0, found.bytes);
@@ -252,7 +257,7 @@ static bool may_pay(session_t *session, const message_t *message, size_t least) 
 
 /* Returns the study that says what pays; or NULL. Only one that can be rechecked is used again. */
 static const planned_t *recall_study(session_t *session, const prepared_t *prepared) {
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   planned_t *known = grouping->study ? grouping->study : find_kept_study(session, prepared);
   if (!grouping->study && known && batch_step(&known->plan, BATCH_RECHECK).len > 0) {
     grouping->study = planned_share(known);
@@ -264,14 +269,13 @@ static const planned_t *recall_study(session_t *session, const prepared_t *prepa
 /* What another statement of this batch has set may not be reported before the Sync. A BEGIN, as
  * pgjdbc sends it there, sets nothing. */
 static bool may_read_times_anew(const session_t *session) {
-  return session->grouping.lasting.reads_times_anew ||
-         session->facts.alteration != ALTERED_NOTHING ||
+  return session->reads_times_anew || session->facts.alteration != ALTERED_NOTHING ||
          session->batch.other_statements > (session->transaction.has_had_begin ? 1 : 0);
 }
 
 /* The server owes nothing. */
 static bool start(session_t *session, prepared_t *prepared, const message_t *message) {
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   if (!grouping->study && study(session, prepared))
     return true;
   if (!grouping->study)
@@ -288,7 +292,7 @@ static bool start(session_t *session, prepared_t *prepared, const message_t *mes
 }
 
 static bool consider(session_t *session, prepared_t *prepared, const message_t *message) {
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   bool is_staged = prepared->planned->plan.kind == PLAN_WAREHOUSE;
   end_wait(session);
   size_t least = least_that_pays(session, prepared, recall_study(session, prepared));
@@ -326,8 +330,9 @@ static bool consider(session_t *session, prepared_t *prepared, const message_t *
 }
 
 bool group_takes_bind(session_t *session, const message_t *message) {
-  grouping_t *grouping = &session->grouping;
-  bool may_repeat = grouping->repeats > 0 && session->options->grouping != GROUPING_NEVER;
+  grouping_t *grouping = session->grouping;
+  bool may_repeat =
+      grouping && grouping->repeats > 0 && session->options->grouping != GROUPING_NEVER;
   prepared_t *prepared = may_repeat ? find_repeated(session, message) : nullptr;
   if (!prepared) {
     group_forget(grouping);

@@ -43,7 +43,6 @@ typedef struct {
     uint64_t declined, declined_epoch, declined_at;
     uint64_t round_trip, timed_at; /* how long the latest wait took, and when it ended */
     bool was_near;
-    bool reads_times_anew; /* a setting for that has changed while a MERGE was prepared */
     kept_study_t studies[MOST_KEPT_STUDIES]; /* the newest first */
   } lasting;
 } grouping_t;
@@ -51,11 +50,11 @@ typedef struct {
 /* For a Bind. Returns true if it must stay unread, and the client is blocked. */
 bool group_takes_bind(session_t *session, const message_t *message);
 /* The Bind of a MERGE has gone to the server. */
-void group_note_bind(grouping_t *grouping, span_t result_formats);
-/* The repetition has ended. */
+void group_note_bind(session_t *session, span_t result_formats);
+/* The repetition has ended. Takes NULL, as does the next. */
 void group_forget(grouping_t *grouping);
-/* So has the session. */
-void group_forget_all(grouping_t *grouping);
+/* The session has ended. */
+void grouping_free(grouping_t *grouping);
 
 /* For a ParameterStatus. */
 void group_see_setting(session_t *session, span_t name);

@@ -100,7 +100,7 @@ static bool can_carry(const batch_plan_t *study, size_t index, value_t value) {
 /* An upsert casts its values. Only when it runs alone is the server asked whether an INSERT would
  * take their types. */
 static bool has_tried_types(const gatherer_t *gatherer, const prepared_t *prepared) {
-  return !gatherer->session->grouping.study->plan.is_upsert || prepared->has_been_used ||
+  return !gatherer->session->grouping->study->plan.is_upsert || prepared->has_been_used ||
          span_equal(group_types_of(prepared), group_types_of(gatherer->model));
 }
 
@@ -133,7 +133,7 @@ static bool read_bind(gatherer_t *gatherer, span_t body, group_row_t *row) {
   const session_t *session = gatherer->session;
   bind_t bind = parameters_read_bind(body);
   if (!bind.is_whole || bind.portal.len > 0 || (row->has_parse && bind.statement.len > 0) ||
-      sql_digest(bind.result_formats) != session->grouping.result_formats)
+      sql_digest(bind.result_formats) != session->grouping->result_formats)
     return false;
   row->prepared = registry_find(&session->registry, bind.statement);
   return is_like_model(gatherer, row->prepared, bind.statement) &&
@@ -161,7 +161,7 @@ static bool read_row(gatherer_t *gatherer, group_row_t *row) {
 }
 
 extent_t group_gather(const session_t *session, span_t bytes, size_t most, group_row_t *rows) {
-  const planned_t *study = session->grouping.study;
+  const planned_t *study = session->grouping->study;
   gatherer_t gatherer = {session, registry_find_portal(&session->registry, SPAN(""))->prepared,
                          study ? study->plan.batch : nullptr,
                          .rest = span_slice(bytes, 0, MIN(bytes.len, MOST_BYTES))};
@@ -204,7 +204,7 @@ group_t *group_new(const session_t *session, span_t bytes, size_t count, size_t 
   group->least = least;
   for (size_t i = 0; i < group->count; i++)
     group->rows[i].round = 1;
-  group->is_ranked = group_rank(group, session->grouping.study->plan.batch->plain_key);
+  group->is_ranked = group_rank(group, session->grouping->study->plan.batch->plain_key);
   group->next_round = 1;
   group->result_formats =
       parameters_read_bind(span_after(wire_take_message(&bytes), WIRE_HEADER_SIZE)).result_formats;

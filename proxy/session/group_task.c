@@ -21,11 +21,11 @@
 #define CENSUS "census"
 
 static const batch_plan_t *batch_of(const session_t *session) {
-  return session->grouping.study->plan.batch;
+  return session->grouping->study->plan.batch;
 }
 
 static span_t step_of(const session_t *session, batch_step_t step) {
-  return batch_step(&session->grouping.study->plan, step);
+  return batch_step(&session->grouping->study->plan, step);
 }
 
 static bool is_direct(const session_t *session) {
@@ -103,7 +103,7 @@ static void release_savepoint(session_t *session, const task_t *task) {
 static void open_group(session_t *session, task_t *task) {
   group_t *group = task->group;
   set_savepoint(session, task);
-  if (session->grouping.is_unchecked) {
+  if (session->grouping->is_unchecked) {
     handling_t handling = handling_for(task, "group", EFFECT_NONE);
     send_sql(session, step_of(session, BATCH_RECHECK), &handling);
   }
@@ -173,8 +173,8 @@ static bool keys_stay(const group_t *group) {
 static void send_rounds(session_t *session, task_t *task) {
   group_t *group = task->group;
   bool is_reusable = task->planned->plan.kind == PLAN_POSTGRES;
-  if (is_reusable && !is_direct(session) && !session->grouping.plan)
-    session->grouping.plan = planned_share(task->planned);
+  if (is_reusable && !is_direct(session) && !session->grouping->plan)
+    session->grouping->plan = planned_share(task->planned);
   do
     (is_direct(session) ? send_direct_round : send_round)(session, task, group->next_round++);
   while (is_reusable && group->next_round <= group->rounds);
@@ -303,16 +303,16 @@ bool group_takes_back(session_t *session, span_t error) {
     return false;
   bool is_stale =
       raised_recognise(sqlstate, wire_error_field(error, 'M'), RAISED_NONE) == RAISED_STALE_FACTS;
-  group->finds_study_stale = is_stale && session->grouping.is_unchecked;
+  group->finds_study_stale = is_stale && session->grouping->is_unchecked;
   if (!group->finds_study_stale)
-    count_failure(&session->grouping, group);
+    count_failure(session->grouping, group);
   /* No row is to blame for these. */
   if (is_stale && !group->finds_study_stale) {
     facts_forget(&session->facts);
-    session->grouping.singles = SIZE_MAX;
+    session->grouping->singles = SIZE_MAX;
   } else if (span_starts_with(sqlstate, "42") || span_starts_with(sqlstate, "0A") ||
              span_starts_with(sqlstate, "XX")) {
-    group_decline(session, session->grouping.study->submission);
+    group_decline(session, session->grouping->study->submission);
   }
   send_own_sync(session);
   roll_back(session, task);
@@ -337,14 +337,14 @@ static void answer_row(session_t *session, const task_t *task, group_row_t *row)
   merge_label_t label = merge_label(task->planned, task->subject, task->started);
   label.group_size = group->count;
   report_success(session, &label);
-  send_end_of_rows(session, nullptr, reporter->rows, session->grouping.study->plan.is_upsert);
+  send_end_of_rows(session, nullptr, reporter->rows, session->grouping->study->plan.is_upsert);
   report_reset(reporter);
 }
 
 static void finish(session_t *session, task_t *task) {
   group_t *group = task->group;
   if (group->lacks_room && group->guarded_from > 0) {
-    count_failure(&session->grouping, group);
+    count_failure(session->grouping, group);
     roll_back(session, task);
     return;
   }
@@ -352,8 +352,8 @@ static void finish(session_t *session, task_t *task) {
     task_fail_with(session, task, &task_no_memory);
     return;
   }
-  session->grouping.is_unchecked = false;
-  session->grouping.has_grouped = true;
+  session->grouping->is_unchecked = false;
+  session->grouping->has_grouped = true;
   if (group->gives_rows)
     release_savepoint(session, task);
   for (size_t i = 0; i < group->count; i++)
@@ -412,7 +412,7 @@ static void think(session_t *session, task_t *task) {
 static void act_on_plan(session_t *session, task_t *task) {
   group_t *group = task->group;
   if (task->refusal || (!task_has_questions(task) && !is_usable(session, task))) {
-    group_decline(session, session->grouping.study->submission);
+    group_decline(session, session->grouping->study->submission);
     give_up(session, task);
     return;
   }
@@ -420,7 +420,7 @@ static void act_on_plan(session_t *session, task_t *task) {
   if (group->stage == GROUP_NEW)
     open_group(session, task);
   if (is_ranked && !group_count_rounds(group)) {
-    session->grouping.singles = group->count;
+    session->grouping->singles = group->count;
     give_up(session, task);
     return;
   }
@@ -437,7 +437,7 @@ static void fail_for_mask(session_t *session, task_t *task) {
       FEATURE_NOT_SUPPORTED, "a batch of MERGEs has written a row whose key a policy masks",
       "Nothing was changed. Run it as a user who sees the real keys, or with grouping = never.",
       NO_OFFSET};
-  group_decline(session, session->grouping.study->submission);
+  group_decline(session, session->grouping->study->submission);
   task_fail_with(session, task, &masked);
 }
 
@@ -446,7 +446,7 @@ static void act(session_t *session, task_t *task) {
   session->batch.state = BATCH_HAS_RUN; /* whatever Syncs the proxy has sent */
   if (group->stage == GROUP_FAILED) {
     if (group->finds_study_stale)
-      group_drop_study(&session->grouping);
+      group_drop_study(session->grouping);
     task_end(session);
   } else if (group->stage > GROUP_RANKING && !group->lacks_room && !keys_stay(group)) {
     fail_for_mask(session, task);
@@ -460,7 +460,7 @@ static void act(session_t *session, task_t *task) {
 /* A direct group has no plan of its own, and goes by that of one execution. */
 bool group_start(session_t *session, group_t *group) {
   static const task_kind_t group_task = {.think = think, .act = act};
-  grouping_t *grouping = &session->grouping;
+  grouping_t *grouping = session->grouping;
   const prepared_t *first = group->rows[0].prepared;
   task_t *task =
       task_new(session, &group_task, is_direct(session) ? first->submission : grouping->grouped);

@@ -70,6 +70,7 @@ struct session {
   intake_t intake;
   leftovers_t leftovers;
   bool may_leave_savepoint; /* STAGE_SAVEPOINT may be among them */
+  bool reads_times_anew;    /* a setting for that has changed while a MERGE was prepared */
   expectations_t expected;
   batch_t batch;
 
@@ -78,7 +79,7 @@ struct session {
   registry_t registry;
   retry_t retry;
   streak_t streak;
-  grouping_t grouping;
+  grouping_t *grouping; /* NULL until a MERGE has been bound */
   reporter_t reporter;
   size_t weight; /* of its submissions, plans and parameters */
 };

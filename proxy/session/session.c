@@ -50,7 +50,7 @@ void session_free(session_t *session) {
   if (!session)
     return;
   task_end(session);
-  group_forget_all(&session->grouping);
+  grouping_free(session->grouping);
   expect_free(&session->expected, &session->registry);
   registry_free(&session->registry);
   report_free(session);
