@@ -13,6 +13,7 @@ CREATE VIEW typed AS SELECT k, op, raw::int AS n FROM feed;
 :head AND (s.op = 'U' AND s.n > 0) OR (s.op = 'U' AND s.n < 0) THEN UPDATE SET n = t.n + s.n;
 :head AND (s.n > 0 AND s.op = 'U') OR (s.n < 0 AND s.op = 'U') THEN UPDATE SET n = t.n + s.n;
 :head AND NOT ((s.op <> 'U' OR s.n > 0) AND (s.op <> 'U' OR s.n < 0)) THEN UPDATE SET n = t.n + s.n;
+-- not on greenplum-cluster: its views are not updatable
 MERGE INTO through t USING typed s ON t.k = s.k WHEN MATCHED AND NOT (s.op <> 'U' OR s.n < 0) THEN UPDATE SET n = t.n + s.n
 WHEN NOT MATCHED AND NOT (s.op <> 'U' OR s.n < 0) THEN INSERT VALUES (s.k, s.n);
 SELECT * FROM t;
@@ -30,5 +31,6 @@ MERGE INTO t USING (SELECT k, op, raw::int AS n, ROW(k, k + 7) AS r FROM feed) s
 WHEN MATCHED AND s.op = 'D' THEN UPDATE SET n = (s.r).f2 WHEN MATCHED AND s.op = 'U' THEN UPDATE SET n = s.n;
 SELECT * FROM t;
 -- A view has no system columns, so a bare one is the source's.
+-- not on greenplum-cluster: its views are not updatable
 MERGE INTO through t USING feed s ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = length(tableoid::regclass::text);
 SELECT * FROM t;

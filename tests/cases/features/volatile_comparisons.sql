@@ -9,6 +9,7 @@ CREATE VIEW through AS TABLE t;
 CREATE FUNCTION same(json, json) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN $1::jsonb IS NOT DISTINCT FROM $2::jsonb; END';
 CREATE OPERATOR = (LEFTARG = json, RIGHTARG = json, PROCEDURE = same);
 MERGE INTO t USING typed s ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = CASE WHEN s.doc = '{"a":1}'::json THEN s.n ELSE -1 END;
+-- not on greenplum-cluster: its views are not updatable
 MERGE INTO through t USING typed s ON t.id = s.id WHEN MATCHED AND s.doc = '{"a":1}'::json THEN UPDATE SET n = t.n + s.n WHEN MATCHED THEN DELETE;
 SELECT count(*), sum(n) FROM t;
 DELETE FROM feed WHERE id = 61;
@@ -29,6 +30,7 @@ CREATE OPERATOR ~~ (LEFTARG = int, RIGHTARG = text, PROCEDURE = toss);
 :head THEN UPDATE SET n = CASE WHEN s.id LIKE 'a' THEN s.n ELSE -1 END;
 :sound;
 UPDATE t SET n = 0;
+-- not on greenplum-cluster: its views are not updatable
 MERGE INTO through t USING feed s ON t.id = s.id WHEN MATCHED AND s.id < 'a'::text THEN UPDATE SET n = t.n + 1 WHEN MATCHED THEN UPDATE SET n = 1 + t.n;
 SELECT count(*), sum(n) FROM t;
 CREATE OPERATOR = (LEFTARG = int, RIGHTARG = text, PROCEDURE = toss);
