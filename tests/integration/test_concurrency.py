@@ -9,6 +9,7 @@ import pytest
 
 from support.backends import (FORCED_POSTGRES_PLAN, GREENPLUM, NATIVE, POSTGRES_PLAN, REDSHIFT,
                               WAREHOUSE_PLAN)
+from support.common import wait_until
 from support.races import race
 from support.scripts import CREATE_CLERK
 
@@ -463,3 +464,17 @@ def test_a_subquery_has_its_value_for_each_changed_row(open_backend, backend, so
     with endpoint.connect() as client, client.transaction():
         assert race(database, client, "UPDATE t SET v = 5", merge).rowcount == 3
     assert database.sql("SELECT * FROM t ORDER BY k") == [(1, 6), (2, 6), (3, 6)]
+
+
+@pytest.mark.parametrize("version", ["9.5", "14"])
+def test_only_the_source_row_that_loses_its_match_is_inserted(database, proxy):
+    database.sql("CREATE TABLE t (k int); INSERT INTO t VALUES (5);"
+                 "CREATE TABLE s (k int); INSERT INTO s VALUES (4), (1)")
+    with database.connect() as writer, proxy.connect() as client, ThreadPoolExecutor() as pool:
+        with writer.transaction():
+            writer.execute("UPDATE t SET k = 4")
+            merge = pool.submit(client.execute, "MERGE INTO t USING s ON t.k > s.k WHEN MATCHED "
+                                "THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (s.k)")
+            wait_until(lambda: database.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        assert merge.result().statusmessage == "MERGE 2"
+    assert database.sql("TABLE t") == [(4,)]

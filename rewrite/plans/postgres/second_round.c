@@ -14,6 +14,8 @@
 
 /* A tid cannot be hashed before PostgreSQL 12. */
 #define KEY_TEXT "~concat(@table, @tid)"
+/* Of two source rows for one target row, only one may have lost its match. */
+#define PAIR_TEXT "ROW(%u.*)::~text"
 #define ROW_TEXT "~concat(%t.tableoid, %t.ctid)"
 
 static code_t has_key_in(const writer_t *w, const char *key, code_t entry, code_t where) {
@@ -245,6 +247,8 @@ static void add_retry(shape_t *shape) {
   if (follows_in_one_scan(shape))
     add_followed(shape);
   missed.items = sql(w, "*, %C AS @latest", latest_version(shape));
+  if (shape->inserts.count > 0)
+    missed.items = sql(w, "%C, " PAIR_TEXT " AS @pair", missed.items);
   missed.is_fenced = true;
   code_t own = sql(w, may_miss_own_rows(shape) ? "@locked.*, @is_ours" : "@locked.*");
   shape_add(shape, sql(w, "#retry"),
@@ -381,7 +385,9 @@ static insert_rows_t unmatched_rows(const shape_t *shape) {
   }
   code_t is_lost = SQL_ALL(w, shape_has(shape, BY_SOURCE_CHANGES) ? sql(w, "@has_source") : nullptr,
                            sql(w, "@verdict > 0"), sql_exists(w, retry, nullptr),
-                           has_key_in(w, KEY_TEXT, retry, has_lost_match(shape)));
+                           sql_is_in_hashed(w, sql(w, PAIR_TEXT),
+                                            SELECT(w, .items = sql(w, "@pair"), .from = retry,
+                                                   .where = has_lost_match(shape))));
   return (insert_rows_t){sql(w, "#join AS %u"), .where = sql(w, "(@tid IS NULL OR %C)", is_lost)};
 }
 

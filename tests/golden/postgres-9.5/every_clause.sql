@@ -66,7 +66,7 @@ mp__counts AS (
 mp__retry AS (
   SELECT changes.*, mp__locked.*
   FROM (
-    SELECT *, pg_catalog.currtid2(mp__table::pg_catalog.regclass::pg_catalog.text, mp__tid) AS mp__latest
+    SELECT *, pg_catalog.currtid2(mp__table::pg_catalog.regclass::pg_catalog.text, mp__tid) AS mp__latest, ROW(changes.*)::pg_catalog.text AS mp__pair
     FROM mp__join AS changes
     WHERE (mp__verdict > 0)::integer = 1
       AND (SELECT mp__planned > mp__deleted + mp__updated FROM mp__counts)
@@ -174,8 +174,8 @@ mp__new AS (
   SELECT changes.*, CASE WHEN (NOT changes.gone) THEN 3 ELSE 0 END AS mp__clause
   FROM mp__join AS changes
   WHERE (mp__tid IS NULL OR mp__has_source AND mp__verdict > 0 AND EXISTS (SELECT 1 FROM mp__retry)
-    AND (pg_catalog.concat(mp__table, mp__tid) IN (SELECT pg_catalog.unnest(ARRAY(
-      SELECT pg_catalog.concat(mp__table, mp__tid)
+    AND (ROW(changes.*)::pg_catalog.text IN (SELECT pg_catalog.unnest(ARRAY(
+      SELECT mp__pair
       FROM mp__retry
       WHERE mp__now IS NULL OR mp__redo = -1 OR mp__redo = 4
     )))))
