@@ -167,8 +167,10 @@ static code_t counted_rows(const shape_t *shape) {
     return sql(w,
                "%Q AS @inserts, (SELECT 0 AS @updated, 0 AS @deleted, 0 AS @skipped) AS @changes",
                inserted);
+  /* Without the fence, the server could put #done's own test before that of the facts. */
   if (shape->inserts.count == 0)
-    return sql(w, "(SELECT 0 AS @inserted) AS @inserts, #done");
+    return sql(w,
+               "(SELECT 0 AS @inserted) AS @inserts, (SELECT * FROM #done OFFSET 0) AS @changes");
   return sql(
       w, "%Q AS @inserts,\nLATERAL (SELECT * FROM #done WHERE @inserted >= 0 OFFSET 0) AS @changes",
       inserted);

@@ -112,7 +112,7 @@ mp__done AS (
 SELECT CASE WHEN mp__inserted + mp__updated + mp__deleted + mp__skipped >= 0 AND pg_catalog.set_config('jit', COALESCE(NULLIF(pg_catalog.current_setting('mergeproxy.jit', true), ''),
   pg_catalog.current_setting('jit')), true) <> '' THEN mp__inserted + mp__updated + mp__deleted + mp__skipped END AS merged,
   mp__inserted AS inserted, mp__updated AS updated, mp__deleted AS deleted, mp__skipped AS skipped
-FROM (SELECT 0 AS mp__inserted) AS mp__inserts, mp__done
+FROM (SELECT 0 AS mp__inserted) AS mp__inserts, (SELECT * FROM mp__done OFFSET 0) AS mp__changes
 WHERE CAST(CASE WHEN (
   SELECT mp__c.relkind IN ('r', 'p')
     AND NOT (NOT mp__c.xmax = '0' AND pg_catalog.currtid2('pg_catalog.pg_class', mp__c.ctid) <> mp__c.ctid)

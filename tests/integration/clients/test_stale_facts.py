@@ -144,3 +144,22 @@ def test_a_merge_that_has_begun_to_run_is_not_tried_again(route):
         with pytest.raises(ServerError, match="^42P01"):
             client.sql(merge("fails()"))
         assert client.value(DRAW) == "2"
+
+
+@pytest.mark.parametrize("source", ["VALUES (1)", "VALUES (1), (2), (3)"])
+@pytest.mark.parametrize("clauses", [
+    "WHEN MATCHED THEN DELETE", "WHEN MATCHED THEN DELETE RETURNING t.k",
+    "WHEN MATCHED THEN UPDATE SET k = s.k", "WHEN NOT MATCHED THEN INSERT VALUES (s.k)",
+    "WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (s.k)"])
+def test_a_new_trigger_does_not_fire_in_the_try_that_fails(database, proxy, source, clauses):
+    sql = f"MERGE INTO t USING ({source}) s (k) ON t.k = s.k {clauses}"
+    fill = "TRUNCATE t; INSERT INTO t VALUES (1), (2)"
+    database.sql(f"CREATE SEQUENCE draws; CREATE TABLE t (k int); {fill}")
+    with proxy.connect() as client:
+        client.execute(sql)
+        database.sql(f"""{fill}; CREATE FUNCTION draw() RETURNS trigger LANGUAGE plpgsql AS
+            $$BEGIN PERFORM nextval('draws'); RETURN COALESCE(NEW, OLD); END$$;
+            CREATE TRIGGER draw BEFORE INSERT OR UPDATE OR DELETE ON t
+            FOR EACH ROW EXECUTE PROCEDURE draw()""")
+        count = client.execute(sql).rowcount
+    assert database.sql(DRAW) == [(count + 1,)]
