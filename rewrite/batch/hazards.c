@@ -22,7 +22,7 @@ static code_t odd_tables(const study_t *study) {
   bool has_children = table_seems_to_have(study->planner->target, HAS_CHILDREN);
   return finding(
       w, OF_TABLE, sql(w, "0::~oid, ''::~text, false"), sql(w, "~pg_class @c"),
-      sql(w, "@c.oid %C AND (%C)", reach_family(study),
+      sql(w, "@c.oid %C AND (%C)", table_family(w, study->planner->target),
           SQL_ANY(w, sql(w, "@c.relkind NOT IN ('r', 'p')"), sql(w, "NOT " READS_COMMITTED),
                   w->can->row_security ? sql(w, "@c.relrowsecurity") : nullptr,
                   has_children ? nullptr : sql(w, "@c.relhassubclass"))));
@@ -35,7 +35,7 @@ static code_t odd_checks(const study_t *study) {
   code_t calls = function_is_called_by(w, sql(w, "@k"), sql(w, "@p.provolatile <> 'i'"));
   return finding(w, OF_DATABASE, sql(w, "0, '', false"), sql(w, "~pg_constraint @k"),
                  sql(w, "(@k.conrelid %C OR @k.contypid > 0) AND @k.contype = 'c' AND %C",
-                     reach_family(study), calls));
+                     table_family(w, study->planner->target), calls));
 }
 
 /* The text need not name a cast or an operator that it runs, as with an assignment, IN or LIKE.
@@ -77,13 +77,14 @@ static code_t triggers(const study_t *study) {
   const writer_t *w = study->w;
   code_t has_parent = sql_exists(w, sql(w, "~pg_inherits @i"),
                                  sql(w, "@i.inhrelid = %C", table_oid(w, study->planner->target)));
-  return finding(w, OF_TRIGGER,
-                 sql(w,
-                     "0, CASE WHEN @g.tgconstrrelid %C OR %C THEN ''"
-                     " ELSE @g.tgfoid::~regproc::~text END, false",
-                     reach_family(study), has_parent),
-                 sql(w, "~pg_trigger @g"),
-                 sql(w, "@g.tgrelid %C AND @g.tgenabled <> 'D'", reach_family(study)));
+  return finding(
+      w, OF_TRIGGER,
+      sql(w,
+          "0, CASE WHEN @g.tgconstrrelid %C OR %C THEN ''"
+          " ELSE @g.tgfoid::~regproc::~text END, false",
+          table_family(w, study->planner->target), has_parent),
+      sql(w, "~pg_trigger @g"),
+      sql(w, "@g.tgrelid %C AND @g.tgenabled <> 'D'", table_family(w, study->planner->target)));
 }
 
 /* A column under another collation than its own counts as an expression. */
@@ -95,7 +96,7 @@ static code_t unique_indexes(const study_t *study) {
   code_t places = sql(w,
                       "SELECT @x.*, ~generate_subscripts(@x.indclass, 1) AS @at FROM ~pg_index @x"
                       " WHERE @x.indrelid %C AND (@x.indisunique OR @x.indisexclusion)",
-                      reach_family(study));
+                      table_family(w, study->planner->target));
   return finding(
       w, OF_INDEX,
       sql(w, "@x.indexrelid, %Q, @x.indpred IS NULL AND @x.indisvalid AND @x.indimmediate", name),

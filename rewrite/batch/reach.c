@@ -8,18 +8,6 @@
 /* Those that a key word can stand for. Text has them all, so no literal alone leads to another. */
 #define COMMON_OPERATORS "'=', '<>', '<', '<=', '>', '>=', '~~', '!~~', '~~*', '!~~*', '~', '!~'"
 
-code_t reach_family(const study_t *study) {
-  const writer_t *w = study->w;
-  const table_t *target = study->planner->target;
-  if (!table_seems_to_have(target, HAS_CHILDREN))
-    return sql(w, "= %C", table_oid(w, target));
-  return sql(w,
-             "= ANY (ARRAY(WITH RECURSIVE @family (@oid) AS (SELECT %C::~oid UNION ALL"
-             " SELECT @i.inhrelid FROM ~pg_inherits @i JOIN @family ON @i.inhparent = @oid)"
-             " SELECT @oid FROM @family))",
-             table_oid(w, target));
-}
-
 static code_t list_words(const study_t *study) {
   const writer_t *w = study->w;
   codes_t words = {};
@@ -52,7 +40,7 @@ static code_t list_parameter_types(const study_t *study) {
 static code_t starts(const study_t *study, code_t words) {
   const writer_t *w = study->w;
   return UNION_ALL(
-      w, sql(w, "SELECT oid FROM ~pg_class WHERE oid %C", reach_family(study)),
+      w, sql(w, "SELECT oid FROM ~pg_class WHERE oid %C", table_family(w, study->planner->target)),
       sql(w, "SELECT oid FROM ~pg_type WHERE typname IN (%C) OR oid IN (%C)", words,
           list_parameter_types(study)),
       sql(w, "SELECT oid FROM ~pg_proc WHERE proname IN (%C)", words),

@@ -52,9 +52,7 @@ bool hazards_ask(const study_t *study);
 /* May take parts away from the key, or ask one more question. */
 void hazards_check(study_t *study);
 
-/* reach.c. The target and all the tables under it, as the end of a test of an oid. */
-code_t reach_family(const study_t *study);
-/* A query for the names of those that the statement could run without naming them. */
+/* reach.c. A query for the names of those that the statement could run without naming them. */
 code_t reach_unsteady_functions(const study_t *study);
 
 /* stamp.c. The first may take a question, and the second is BATCH_RECHECK. */

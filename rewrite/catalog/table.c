@@ -30,6 +30,16 @@ code_t table_oid(const writer_t *w, const table_t *table) {
   return oid_of(w, table->named);
 }
 
+code_t table_family(const writer_t *w, const table_t *table) {
+  if (!table_has(table, HAS_CHILDREN))
+    return sql(w, "= %C", table_oid(w, table));
+  return sql(w,
+             "= ANY (ARRAY(WITH RECURSIVE @family (@oid) AS (SELECT %C::~oid UNION ALL"
+             " SELECT @i.inhrelid FROM ~pg_inherits @i JOIN @family ON @i.inhparent = @oid)"
+             " SELECT @oid FROM @family))",
+             table_oid(w, table));
+}
+
 /* Redshift's external tables are not in pg_class, and casting such a name would fail the client's
  * transaction. They always have a schema, so those names are looked up as they stand. */
 bool table_may_be_external(const writer_t *w, table_name_t name) {

@@ -97,6 +97,10 @@ code_t table_oid(const writer_t *w, const table_t *table);
 /* Has it described, which waits out any ALTER TABLE that a MERGE would have to wait for. */
 void catalog_wait_for(catalog_t *catalog, table_name_t name);
 
+/* How an oid ends a test that it is this table's, or that of a child at any depth. Only for
+ * PostgreSQL. */
+code_t table_family(const writer_t *w, const table_t *table);
+
 /* What follows FROM and WHERE in a question about it. Its rows are @c of pg_class and @n of
  * pg_namespace. */
 code_t table_lookup_from(const writer_t *w);

@@ -12,17 +12,21 @@ static bool is_in_doubt(const shape_t *shape, const assignment_t *assignment) {
 }
 
 /* A view may rename its columns, so each counts as watched. A trigger on a generated column watches
- * those that it is made of too. */
-static code_t is_watched(const writer_t *w) {
+ * those that it is made of too. A routine's table may gain children, and need not exist yet. */
+static code_t is_watched(const shape_t *shape) {
+  const writer_t *w = shape->w;
+  code_t family = shape->planner->catalog->is_for_routine
+                      ? sql(w, "= @c.oid OR @c.relhassubclass AND @g.tgrelid IN"
+                               " (SELECT @i.inhrelid FROM ~pg_inherits @i)")
+                      : table_family(w, shape->target);
   code_t is_part =
       sql(w, " OR @b.attgenerated <> '' AND EXISTS (SELECT 1 FROM ~pg_attrdef @d\n"
              "  WHERE @d.adrelid = @b.attrelid AND @d.adnum = @b.attnum AND"
              " ~strpos(~pg_get_expr(@d.adbin, @d.adrelid), ~quote_ident(@a.attname)) > 0)");
   code_t names_it = sql(w,
                         "@b.attnum = ANY (@g.tgattr) AND (@b.attname = @a.attname%C)\n"
-                        "AND (@g.tgrelid = @c.oid OR @c.relhassubclass AND @g.tgrelid IN"
-                        " (SELECT @i.inhrelid FROM ~pg_inherits @i))",
-                        w->can->generated_columns ? is_part : nullptr);
+                        "AND (@g.tgrelid %C)",
+                        w->can->generated_columns ? is_part : nullptr, family);
   code_t triggers = sql(w, "~pg_trigger @g JOIN ~pg_attribute @b ON @b.attrelid = @g.tgrelid");
   return sql(w, "@c.relkind = 'v' OR %C", sql_exists(w, triggers, names_it));
 }
@@ -35,7 +39,7 @@ static code_t question(const shape_t *shape) {
           "CASE WHEN NOT (%C) THEN 'u'\n"
           "  WHEN %C THEN CASE @c.relkind WHEN 'v' THEN 'd' ELSE 'g' END WHEN %C THEN 'd'\n"
           "  WHEN %C THEN 'r' END",
-          is_watched(w), sql(w, w->can->generated_columns ? "@a.attgenerated <> ''" : "false"),
+          is_watched(shape), sql(w, w->can->generated_columns ? "@a.attgenerated <> ''" : "false"),
           sql(w, w->can->identity_catalog ? "@a.attidentity = 'a'" : "false"),
           sql(w, shape->planner->catalog->is_for_routine
                      ? "false"

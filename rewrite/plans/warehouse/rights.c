@@ -6,17 +6,26 @@
  * EXPLAIN has it check them, and fires no trigger. */
 #include "rewrite/plans/warehouse/shape.h"
 
-/* Each column that some clause of this kind assigns, in the template. */
-static code_t each_column(const warehouse_t *wh, action_t action, const char *template) {
-  codes_t items = {};
+/* The columns that clauses of one kind assign, in the three forms that a write needs. */
+typedef struct {
+  codes_t names, values, set;
+} column_lists_t;
+
+/* A default could fail, or need rights of its own, so it stands only where nothing else may. */
+static column_lists_t assigned_by(const warehouse_t *wh, action_t action) {
+  const writer_t *w = wh->w;
+  column_lists_t all = {};
   map_t listed = {};
   VECTOR_EACH (clause, wh->merge->clauses)
     VECTOR_EACH (assignment, clause->assignments)
-      if (clause->action == action && !map_get(&listed, assignment->column)) {
-        map_put(&listed, wh->w->pool, assignment->column, &listed);
-        sql_add(wh->w, &items, sql(wh->w, template, assignment->column));
+      if (clause->action == action && map_add(&listed, w->pool, assignment->column, nullptr)) {
+        const column_t *column = columns_find(wh->columns, assignment->column);
+        code_t value = sql(w, column->is_identity || column->is_generated ? "DEFAULT" : "NULL");
+        sql_add(w, &all.names, sql(w, "%I", column->name));
+        sql_add(w, &all.values, value);
+        sql_add(w, &all.set, sql(w, "%I = %C", column->name, value));
       }
-  return sql_list(wh->w, items);
+  return all;
 }
 
 static bool is_in_doubt(const warehouse_t *wh, clause_filter_t clauses, trait_t right) {
@@ -38,12 +47,13 @@ void rights_add_steps(const warehouse_t *wh) {
   if (is_in_doubt(wh, ALL_DELETES, MAY_DELETE))
     add_check(wh, DELETE(w, .table = table, .where = sql(w, "1 = 0")));
   if (is_in_doubt(wh, ALL_UPDATES, MAY_UPDATE))
-    add_check(wh, UPDATE(w, .table = table, .set = each_column(wh, ACTION_UPDATE, "%I = DEFAULT"),
+    add_check(wh, UPDATE(w, .table = table, .set = sql_list(w, assigned_by(wh, ACTION_UPDATE).set),
                          .where = sql(w, "1 = 0")));
   if (!is_in_doubt(wh, ALL_INSERTS, MAY_INSERT))
     return;
-  code_t columns = each_column(wh, ACTION_INSERT, "%I");
+  column_lists_t inserted = assigned_by(wh, ACTION_INSERT);
+  code_t columns = sql_list(w, inserted.names);
   add_check(wh, INSERT(w, .table = table, .columns = columns,
                        .rows = sql(w, columns ? "VALUES (%C)" : "DEFAULT VALUES",
-                                   each_column(wh, ACTION_INSERT, "DEFAULT"))));
+                                   sql_list(w, inserted.values))));
 }

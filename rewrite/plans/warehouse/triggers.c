@@ -9,41 +9,78 @@
 /* The bits of tgtype. */
 enum { FOR_ROWS = 1, BEFORE = 2, ON_INSERT = 4, ON_DELETE = 8, ON_UPDATE = 16 };
 
-/* Patterns for a function's text. The first finds set_config, and a SET or RESET that starts a
- * statement or a string. The second goes before a table's name. */
+/* Patterns for a function's text. */
+#define WORD(words) "[[:<:]](" words ")[[:>:]]"
+/* set_config, or a SET or RESET that starts a statement or a string. */
 static const char CHANGES_SETTING[] =
-    "set_config|(^|[;'']|[[:<:]](begin|then|else|loop)|[*]/|--[^[:cntrl:]]*[[:cntrl:]])"
-    "[[:space:]]*(re)?set[[:space:]]";
+    "set_config|(^|[;'']|" WORD("begin|then|else|loop") "|[*]/)[[:space:]]*(re)?set[[:space:]]";
+/* A comment, or the message of a RAISE. */
+static const char PROSE[] = "--[^[:cntrl:]]*|" WORD("raise") "[^;'']*''[^'']*''";
 static const char BEFORE_TABLE[] =
-    "[[:<:]](from|join|using|update|into|only|table)[[:space:]]+([^[:space:]]+[.])?\"?";
+    "(" WORD("from|join|using|update|into|only|table") "|" WORD("from") "[^;]*,)[[:space:](]*\"?";
+/* A query that is put together, in a function that knows its trigger's table. */
+static const char BUILDS_QUERY[] = WORD("execute") "[^;]*" WORD("from|join") "[[:space:]]+[%'']";
+static const char OWN_TABLE[] = WORD("tg_table_name|tg_relname|tg_relid");
 
 enum { TYPE, SETS, USES_TABLE, WIDTH };
 
-static code_t question(const warehouse_t *wh) {
-  const writer_t *w = wh->w;
-  code_t uses_table =
-      sql(w,
-          "~texticregexeq(@p.prosrc, '%s'\n"
-          "  || ~regexp_replace(@r.relname, '[^[:alnum:]]', '.', 'g') || '([^[:alnum:]_]|$)')",
-          BEFORE_TABLE);
+static code_t says(const writer_t *w, code_t pattern) {
+  return sql(w, "~texticregexeq(~regexp_replace(@p.prosrc, '%s', ' ', 'gi'),\n  %C)", PROSE,
+             pattern);
+}
+
+static code_t as_pattern(const writer_t *w, const char *name) {
+  return sql(w, "~regexp_replace(%C, '[^[:alnum:]]', '.', 'g')", sql(w, name));
+}
+
+/* Whether the function @p may read or write the table @r. */
+static code_t uses_table(const writer_t *w) {
+  code_t by_name = sql(w, "'%s(' || %C || '\"?[.]\"?)?'\n  || %C || '([^[:alnum:]_.]|$)'",
+                       BEFORE_TABLE, as_pattern(w, "@n.nspname"), as_pattern(w, "@r.relname"));
   /* A foreign key to its own table would delete the rows that an UPDATE is about to move. */
   code_t cascades = sql(w, "@g.tgconstrrelid = @g.tgrelid AND @p.prosrc = 'RI_FKey_cascade_del'");
-  /* Any child table's row triggers count for a parent. */
-  code_t is_reached = SQL_ANY(
-      w, sql(w, "@g.tgrelid = ANY (@c.@reached)"),
-      table_has(wh->table, HAS_CHILDREN)
-          ? sql(w, "@g.tgtype & 1 = 1 AND @g.tgrelid IN (SELECT inhrelid FROM ~pg_inherits)")
-          : nullptr);
+  return SQL_ANY(
+      w, says(w, by_name), cascades,
+      SQL_ALL(w, says(w, sql(w, "'%s'", BUILDS_QUERY)), says(w, sql(w, "'%s'", OWN_TABLE))));
+}
+
+/* A child table's row triggers count for its parent. Behind a view, and where the server cannot
+ * list a family, those of any child do. */
+static code_t is_of_child(const warehouse_t *wh) {
+  const writer_t *w = wh->w;
+  if (!table_has(wh->table, HAS_CHILDREN))
+    return nullptr;
+  return sql(w, "@g.tgtype & 1 = 1 AND @g.tgrelid %C",
+             wh->can->writable_with && wh->table->kind == TABLE_PLAIN
+                 ? table_family(w, wh->table)
+                 : sql(w, "IN (SELECT inhrelid FROM ~pg_inherits)"));
+}
+
+/* A row that moves to another partition is deleted and inserted. */
+static int events(const warehouse_t *wh) {
+  int of_updates =
+      ON_UPDATE |
+      (table_has(wh->table, HAS_CHILDREN) || wh->merge->copies_rows ? ON_INSERT | ON_DELETE : 0);
+  return (merge_count(wh->merge, ALL_INSERTS) > 0 ? ON_INSERT : 0) |
+         (merge_count(wh->merge, ALL_DELETES) > 0 ? ON_DELETE : 0) |
+         (merge_count(wh->merge, ALL_UPDATES) > 0 ? of_updates : 0);
+}
+
+static code_t question(const warehouse_t *wh) {
+  const writer_t *w = wh->w;
   code_t table = traits_row(w, nullptr, sql(w, "~pg_class @c"),
                             sql(w, "@c.oid = %C", table_oid(w, wh->table)));
   return SELECT(
       w, .is_distinct = true,
-      .items = SQL_LIST(w, sql(w, "@g.tgtype, ~texticregexeq(@p.prosrc, '%s')", CHANGES_SETTING),
-                        SQL_ANY(w, uses_table, cascades)),
-      .from = sql(w, "%C, ~pg_class @r, ~pg_trigger @g, ~pg_proc @p", table),
-      .where = SQL_ALL(w, sql(w, "@r.oid = ANY (@c.@reached) AND @p.oid = @g.tgfoid"),
-                       sql(w, "@g.tgenabled <> 'D' AND NOT @g.tginitdeferred"),
-                       sql(w, "(%C)", is_reached)));
+      .items =
+          SQL_LIST(w, sql(w, "@g.tgtype"), says(w, sql(w, "'%s'", CHANGES_SETTING)), uses_table(w)),
+      .from = sql(w, "%C, ~pg_class @r, ~pg_namespace @n, ~pg_trigger @g, ~pg_proc @p", table),
+      .where = SQL_ALL(
+          w,
+          sql(w, "@r.oid = ANY (@c.@reached) AND @n.oid = @r.relnamespace AND @p.oid = @g.tgfoid"),
+          sql(w, "@g.tgenabled <> 'D' AND NOT @g.tginitdeferred AND @g.tgtype & %d > 0",
+              wh->log ? ON_INSERT : events(wh)),
+          sql(w, "(%C)", SQL_ANY(w, sql(w, "@g.tgrelid = ANY (@c.@reached)"), is_of_child(wh)))));
 }
 
 void triggers_read(warehouse_t *wh) {
