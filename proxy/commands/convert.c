@@ -1,5 +1,7 @@
 #include "proxy/commands/convert.h"
 
+#include <ctype.h>
+
 #include <strings.h>
 
 #include "parser/words.h"
@@ -212,6 +214,18 @@ static void plan(task_t *task, const statement_t *statement) {
     refuse(task, RUN_THAT_FIRST, "what the script makes of this MERGE's target cannot be known");
 }
 
+/* The next item's name, if it is a command that does more with a result than print it. */
+static span_t next_user_of_result(psql_reader_t reader) {
+  psql_item_t next = psql_next(&reader);
+  bool has_argument = false;
+  for (size_t i = 0; i < next.arguments.len; i++)
+    has_argument |= !isspace((unsigned char)next.arguments.base[i]);
+  return SPAN_IN(next.command, "gset", "gexec", "gdesc", "crosstabview") ||
+                 (SPAN_IN(next.command, "g", "gx") && has_argument)
+             ? next.command
+             : (span_t){};
+}
+
 static void check_plan(task_t *task, const statement_t *statement) {
   const plan_t *plan = &task->planning.plan;
   if (statement->routine && statement->routine->language == LANGUAGE_ATOMIC &&
@@ -224,6 +238,12 @@ static void check_plan(task_t *task, const statement_t *statement) {
   if (plan->steps.count > 1 && statement->outline->wrapper == WRAPPER_PREPARE)
     refuse(task, "Write the MERGE in the place of each EXECUTE.",
            "this MERGE takes several statements here, so it cannot be prepared");
+  /* It would go by the last of the plan's statements, or by all of them. */
+  span_t command = next_user_of_result(task->conversion->reader);
+  if (plan->kind != PLAN_POSTGRES && plan->steps.count > 1 && command.len > 0)
+    refuse(task, "End it with a semicolon, and read what you need from the table.",
+           "this MERGE takes several statements here, so \\%.*s cannot take its result",
+           SPAN_ARGS(command));
   if (steps_need_autocommit(plan) &&
       (task->conversion->progress->is_in_transaction || task->item->is_joined))
     refuse(task, "Redshift writes to an external table only outside a transaction.",

@@ -168,6 +168,14 @@ def test_such_a_script_cannot_return_what_must_be_read_before_the_writes(databas
     assert done.returncode == 1 and "RETURNING cannot have a subquery" in done.stderr
 
 
+@pytest.mark.parametrize("ending", ["\\gset", "\\gexec", "\\gdesc", "\\g rows.txt"])
+def test_psql_cannot_take_the_result_of_a_staged_merge(database, ending):
+    database.sql(TABLES)
+    done = run_mergeproxy("rewrite", *WAREHOUSE_PLAN.flags, "--backend", database.conninfo(),
+                          input=f"{MERGE} RETURNING t.k {ending}\nDELETE FROM t WHERE k = :k;")
+    assert done.returncode == 1 and f"{ending.split()[0]} cannot take its result" in done.stderr
+
+
 def test_a_routine_in_a_schema_that_a_variable_names(compare):
     script = SCRIPTS["routines"].replace("FUNCTION load", "FUNCTION :schema.load")
     compare(POSTGRES_PLAN[-1], script, psql_flags=["-vschema=public"])
