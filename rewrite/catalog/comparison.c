@@ -1,5 +1,6 @@
 #include "rewrite/catalog/comparison.h"
 
+#include "rewrite/catalog/function.h"
 #include "rewrite/sql/idiom.h"
 
 static const char *const symbols[] = {"=", "<>", "<", "<=", ">", ">="};
@@ -15,13 +16,15 @@ unsigned comparison_named(span_t name) {
  * tests that the body of @f might not be: it cannot be read, it has a word by which it could reach
  * a table or a setting, or it names a volatile function. */
 static code_t may_vary(const writer_t *w) {
-  code_t words = sql(
-      w, "~regexp_split_to_array(~replace(~lower(COALESCE(NULLIF(@f.prosrc, ''),\n"
-         "  ~split_part(~pg_get_functiondef(@f.oid), 'LANGUAGE sql', 2))), 'distinct from', ''),"
-         " '[^[:alnum:]_]+')");
-  code_t telling =
-      sql(w, "ARRAY(SELECT ~lower(@v.proname) FROM ~pg_proc @v WHERE @v.provolatile = 'v')\n"
-             "  || '{from,table,insert,update,merge,execute,fetch,move,call,set,current_setting}'");
+  code_t words =
+      sql(w, "~regexp_split_to_array(~regexp_replace(~lower(COALESCE(NULLIF(@f.prosrc, ''),\n"
+             "  ~split_part(~pg_get_functiondef(@f.oid), 'LANGUAGE sql', 2))),\n"
+             "  'distinct from|from[[:space:]]*[($]', ' ', 'g'),"
+             " '[^[:alnum:]_]+')");
+  code_t telling = sql(
+      w,
+      "ARRAY(SELECT ~lower(@v.proname) FROM ~pg_proc @v WHERE @v.provolatile = 'v')\n"
+      "  || '{from,join,table,insert,update,merge,execute,fetch,move,call,set,current_setting}'");
   return sql(w,
              "(@f.prolang NOT IN (SELECT @l.oid FROM ~pg_language @l"
              " WHERE @l.lanname IN ('sql', 'plpgsql'))\nOR %C && (%C))",
@@ -30,19 +33,24 @@ static code_t may_vary(const writer_t *w) {
 
 /* A body may itself use any operator or cast, so none is trusted unless all are harmless. */
 static code_t question(const writer_t *w, code_t more) {
-  code_t suspects = sql(w, "SELECT @x.oprcode::~oid FROM ~pg_operator @x WHERE @x.oid >= 16384\n"
-                           "UNION SELECT @x.castfunc FROM ~pg_cast @x WHERE @x.oid >= 16384");
-  code_t has_any =
-      sql_exists(w, sql(w, "~pg_proc @f"),
-                 sql_only_if(w, sql(w, "@f.provolatile = 'v' AND @f.oid = ANY (ARRAY%Q)", suspects),
-                             may_vary(w)));
-  return sql(w, "SELECT @o.oprname FROM " VOLATILE_COMPARISONS "\nAND %C",
-             SQL_ALL(w, has_any, more));
+  code_t suspects =
+      sql(w, "SELECT @x.oprcode::~oid FROM ~pg_operator @x WHERE @x.oid >= " FIRST_USER_OID "\n"
+             "UNION SELECT @x.castfunc FROM ~pg_cast @x WHERE @x.oid >= " FIRST_USER_OID);
+  code_t has_any = sql_exists(w, sql(w, "~pg_proc @f"),
+                              SQL_ALL(w, sql(w, "@f.oid = ANY (ARRAY%Q)", suspects),
+                                      sql_only_if(w, sql(w, "@f.provolatile = 'v'"), may_vary(w))));
+  /* Outside the CASE, the server would read the bodies first, even with no such operator. */
+  return SELECT(w, .items = sql(w, "@o.oprname"),
+                .from = sql(w, "(SELECT @o.oprname FROM " VOLATILE_COMPARISONS " OFFSET 0) AS @o"),
+                .where = sql_only_if(w, more ? more : sql(w, "@o.oprname <> ''"), has_any));
 }
 
-/* A routine must outlast the making of a harmless operator. */
+/* A routine must outlast the making of a harmless operator. For a table on PostgreSQL, it does so
+ * by its cautious plan. */
 static bool needs_question(const catalog_t *catalog, const table_t *target) {
-  return catalog->is_for_routine || target->is_assumed ||
+  bool has_other_plan =
+      catalog->w->can->plans == PLANS_ONE_STATEMENT && target->kind == TABLE_PLAIN;
+  return (catalog->is_for_routine && !has_other_plan) || target->is_assumed ||
          table_seems_to_have(target, MEETS_VOLATILE_COMPARISONS);
 }
 

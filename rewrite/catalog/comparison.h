@@ -6,6 +6,7 @@
 #ifndef REWRITE_CATALOG_COMPARISON_H
 #define REWRITE_CATALOG_COMPARISON_H
 
+#include "rewrite/catalog/function.h"
 #include "rewrite/catalog/table.h"
 
 enum { EQUALITY = 1, ALL_COMPARISONS = 63 };
@@ -16,7 +17,8 @@ unsigned comparison_named(span_t name);
 /* What follows FROM in a query of the comparisons that are marked VOLATILE. The CASE saves the
  * server's planner from estimating. */
 #define VOLATILE_COMPARISONS                                                                       \
-  "~pg_operator @o WHERE @o.oid >= 16384 AND CASE WHEN @o.oprname = ANY ('{=,<>,<,<=,>,>=}')\n"    \
+  "~pg_operator @o WHERE @o.oid >= " FIRST_USER_OID                                                \
+  " AND CASE WHEN @o.oprname = ANY ('{=,<>,<,<=,>,>=}')\n"                                         \
   "  THEN (SELECT @p.provolatile = 'v' FROM ~pg_proc @p WHERE @p.oid = @o.oprcode) END"
 
 /* Fills catalog->volatile_comparisons, unless the answer has yet to come. */
