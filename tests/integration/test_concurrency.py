@@ -467,14 +467,31 @@ def test_a_subquery_has_its_value_for_each_changed_row(open_backend, backend, so
 
 
 @pytest.mark.parametrize("version", ["9.5", "14"])
-def test_only_the_source_row_that_loses_its_match_is_inserted(database, proxy):
+def test_of_two_source_rows_for_one_row_only_one_loses_its_match(database, proxy):
+    """Native MERGE inserts that one, or gives 21000 if it comes first. Both must not go in."""
     database.sql("CREATE TABLE t (k int); INSERT INTO t VALUES (5);"
                  "CREATE TABLE s (k int); INSERT INTO s VALUES (4), (1)")
     with database.connect() as writer, proxy.connect() as client, ThreadPoolExecutor() as pool:
+        client.execute("BEGIN")
         with writer.transaction():
             writer.execute("UPDATE t SET k = 4")
             merge = pool.submit(client.execute, "MERGE INTO t USING s ON t.k > s.k WHEN MATCHED "
                                 "THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (s.k)")
             wait_until(lambda: database.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
-        assert merge.result().statusmessage == "MERGE 2"
+        assert merge.exception().sqlstate == "21000"
     assert database.sql("TABLE t") == [(4,)]
+
+
+@pytest.mark.parametrize("version", ["9.5", "14"])
+def test_a_lost_match_is_inserted_though_a_trigger_changes_how_it_is_printed(database, proxy):
+    database.sql("""CREATE TABLE t (k int, at timestamptz); INSERT INTO t VALUES (1), (2);
+        CREATE TABLE s AS SELECT generate_series(1, 3) AS k, now() AS at;
+        CREATE FUNCTION move() RETURNS trigger LANGUAGE plpgsql AS
+        $$BEGIN PERFORM set_config('timezone', 'Etc/GMT-9', true); RETURN NEW; END$$;
+        CREATE TRIGGER move BEFORE UPDATE ON t FOR EACH ROW EXECUTE PROCEDURE move()""")
+    merge = ("MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN UPDATE SET at = s.at "
+             "WHEN NOT MATCHED THEN INSERT VALUES (s.k, s.at)")
+    with proxy.connect() as client:
+        other = "DELETE FROM t WHERE k = 1; UPDATE t SET at = NULL"
+        assert race(database, client, other, merge).rowcount == 3
+    assert database.sql("SELECT k FROM t WHERE at IS NOT NULL ORDER BY k") == [(1,), (2,), (3,)]

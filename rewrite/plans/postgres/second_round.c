@@ -14,8 +14,6 @@
 
 /* A tid cannot be hashed before PostgreSQL 12. */
 #define KEY_TEXT "~concat(@table, @tid)"
-/* Of two source rows for one target row, only one may have lost its match. */
-#define PAIR_TEXT "ROW(%u.*)::~text"
 #define ROW_TEXT "~concat(%t.tableoid, %t.ctid)"
 
 static code_t has_key_in(const writer_t *w, const char *key, code_t entry, code_t where) {
@@ -247,8 +245,6 @@ static void add_retry(shape_t *shape) {
   if (follows_in_one_scan(shape))
     add_followed(shape);
   missed.items = sql(w, "*, %C AS @latest", latest_version(shape));
-  if (shape->inserts.count > 0)
-    missed.items = sql(w, "%C, " PAIR_TEXT " AS @pair", missed.items);
   missed.is_fenced = true;
   code_t own = sql(w, may_miss_own_rows(shape) ? "@locked.*, @is_ours" : "@locked.*");
   shape_add(shape, sql(w, "#retry"),
@@ -257,6 +253,18 @@ static void add_retry(shape_t *shape) {
                            : SELECT(w, .items = sql(w, "%u.*, %C", own),
                                     .from = sql(w, "%Q AS %u%C", sql_select(w, missed),
                                                 with_newest_versions(shape))));
+}
+
+/* The INSERT knows a lost match by the target's row alone. If two source rows had that row and only
+ * one has lost it, the MERGE fails as it would have before the other transaction's change. */
+static code_t has_lost_one_of_two(const shape_t *shape) {
+  const writer_t *w = shape->w;
+  if (shape->inserts.count == 0 || shape->is_late)
+    return nullptr;
+  code_t is_lost = sql(w, "(%C) IS TRUE", has_lost_match(shape));
+  return sql(w, "@moved > 0 AND @retried > @to_redo AND EXISTS %Q",
+             SELECT(w, .from = sql(w, "#retry"), .group_by = sql(w, KEY_TEXT),
+                    .having = sql(w, "~bool_or(%C) AND NOT ~bool_and(%C)", is_lost, is_lost)));
 }
 
 /* A second change to one row is passed over in silence, so it shows only in the counts. */
@@ -273,7 +281,10 @@ static code_t check_hit_once(const shape_t *shape) {
           : sql(w, "@planned > @deleted + @updated + @retried OR @to_redo > @rows_to_redo");
   code_t is_ours =
       shape->merge->shares_target ? sql_exists(w, sql(w, "#retry"), sql(w, "@is_ours")) : nullptr;
-  return rows_check_hit_once(shape, SQL_ANY(w, fault, is_ours), repeats);
+  return rows_check_hit_once(
+      shape,
+      SQL_ANY(w, fault, is_ours, skips || shape->folds ? nullptr : has_lost_one_of_two(shape)),
+      repeats);
 }
 
 /* A row that has a newer version lives on, even if the lock cannot see it. Before PostgreSQL 10 a
@@ -385,9 +396,7 @@ static insert_rows_t unmatched_rows(const shape_t *shape) {
   }
   code_t is_lost = SQL_ALL(w, shape_has(shape, BY_SOURCE_CHANGES) ? sql(w, "@has_source") : nullptr,
                            sql(w, "@verdict > 0"), sql_exists(w, retry, nullptr),
-                           sql_is_in_hashed(w, sql(w, PAIR_TEXT),
-                                            SELECT(w, .items = sql(w, "@pair"), .from = retry,
-                                                   .where = has_lost_match(shape))));
+                           has_key_in(w, KEY_TEXT, retry, has_lost_match(shape)));
   return (insert_rows_t){sql(w, "#join AS %u"), .where = sql(w, "(@tid IS NULL OR %C)", is_lost)};
 }
 

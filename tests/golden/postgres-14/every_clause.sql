@@ -67,7 +67,7 @@ mp__counts AS (
 mp__retry AS (
   SELECT changes.*, mp__locked.*
   FROM (
-    SELECT *, pg_catalog.currtid2(mp__table::pg_catalog.regclass::pg_catalog.text, mp__tid) AS mp__latest, ROW(changes.*)::pg_catalog.text AS mp__pair
+    SELECT *, pg_catalog.currtid2(mp__table::pg_catalog.regclass::pg_catalog.text, mp__tid) AS mp__latest
     FROM mp__join AS changes
     WHERE (mp__verdict > 0)::integer = 1
       AND (SELECT mp__planned > mp__deleted + mp__updated FROM mp__counts)
@@ -110,6 +110,13 @@ mp__moved AS (
     FROM mp__retry
   ) AS mp__tally
   WHERE (CAST(CASE WHEN mp__planned > mp__deleted + mp__updated + mp__retried OR mp__to_redo > mp__rows_to_redo
+    OR mp__moved > 0 AND mp__retried > mp__to_redo AND EXISTS (
+      SELECT
+      FROM mp__retry
+      GROUP BY pg_catalog.concat(mp__table, mp__tid)
+      HAVING pg_catalog.bool_or((mp__now IS NULL OR mp__redo = -1 OR mp__redo = 4) IS TRUE) AND NOT pg_catalog.bool_and((mp__now IS NULL
+        OR mp__redo = -1 OR mp__redo = 4) IS TRUE)
+    )
     THEN 'mergeproxy: MERGE command cannot affect row a second time'
     || COALESCE(' DETAIL ' || (
     SELECT 'Key (k)=(' || pg_catalog.left(pg_catalog.min(pg_catalog.concat_ws(', ', COALESCE((changes.k)::pg_catalog.text, 'null'))), 500)
@@ -175,8 +182,8 @@ mp__new AS (
   SELECT changes.*, CASE WHEN (NOT changes.gone) THEN 3 ELSE 0 END AS mp__clause
   FROM mp__join AS changes
   WHERE (mp__tid IS NULL OR mp__has_source AND mp__verdict > 0 AND EXISTS (SELECT 1 FROM mp__retry)
-    AND (ROW(changes.*)::pg_catalog.text IN (SELECT pg_catalog.unnest(ARRAY(
-      SELECT mp__pair
+    AND (pg_catalog.concat(mp__table, mp__tid) IN (SELECT pg_catalog.unnest(ARRAY(
+      SELECT pg_catalog.concat(mp__table, mp__tid)
       FROM mp__retry
       WHERE mp__now IS NULL OR mp__redo = -1 OR mp__redo = 4
     )))))

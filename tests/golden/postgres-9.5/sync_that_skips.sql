@@ -50,7 +50,7 @@ mp__counts AS (
 mp__retry AS (
   SELECT s.*, mp__locked.*
   FROM (
-    SELECT *, pg_catalog.currtid2(mp__table::pg_catalog.regclass::pg_catalog.text, mp__tid) AS mp__latest, ROW(s.*)::pg_catalog.text AS mp__pair
+    SELECT *, pg_catalog.currtid2(mp__table::pg_catalog.regclass::pg_catalog.text, mp__tid) AS mp__latest
     FROM mp__join AS s
     WHERE (mp__verdict > 0)::integer = 1
       AND (SELECT mp__planned > mp__deleted + mp__updated FROM mp__counts)
@@ -149,8 +149,8 @@ mp__insert AS (
   SELECT s.k, s.v
   FROM mp__join AS s
   WHERE (mp__tid IS NULL OR mp__has_source AND mp__verdict > 0 AND EXISTS (SELECT 1 FROM mp__retry)
-    AND (ROW(s.*)::pg_catalog.text IN (SELECT pg_catalog.unnest(ARRAY(
-      SELECT mp__pair
+    AND (pg_catalog.concat(mp__table, mp__tid) IN (SELECT pg_catalog.unnest(ARRAY(
+      SELECT pg_catalog.concat(mp__table, mp__tid)
       FROM mp__retry
       WHERE mp__now IS NULL OR mp__redo = -1 OR mp__redo = 3
     ))))) AND (SELECT mp__updated FROM mp__done) >= 0
