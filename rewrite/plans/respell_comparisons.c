@@ -101,6 +101,45 @@ static code_t test_rows(const writer_t *w, const operand_t *left, const operand_
   return sql(w, "(%C)", is_equality ? sql_all(w, tests) : sql_any(w, tests));
 }
 
+/* The first pair that is not equal decides, and a NULL in it makes the result NULL. */
+static code_t test_order(const writer_t *w, const operand_t *left, const operand_t *right,
+                         span_t symbol) {
+  size_t last = left->members.count - 1;
+  codes_t pieces = {};
+  for (size_t i = 0; i < last; i++) {
+    code_t a = left->members.items[i];
+    code_t b = right->members.items[i];
+    sql_add(w, &pieces,
+            sql(w, "((%C) %S (%C) OR (%C) = (%C) AND", a, span_slice(symbol, 0, 1), b, a, b));
+  }
+  sql_add(w, &pieces,
+          sql(w, "((%C) %S (%C))", left->members.items[last], symbol, right->members.items[last]));
+  for (size_t i = 0; i < last; i++)
+    sql_add(w, &pieces, sql(w, ")"));
+  return sql_joined(w, "", pieces);
+}
+
+/* Each member but the last stands twice in it. */
+static bool orders_rows(const respeller_t *respeller, const node_t *node) {
+  return (node_is_operator(node, "<") || node_is_operator(node, "<=") ||
+          node_is_operator(node, ">") || node_is_operator(node, ">=")) &&
+         node_child(node, 0)->kind == NODE_ROW && node_child(node, 1)->kind == NODE_ROW &&
+         !is_volatile(respeller->planner, node);
+}
+
+/* A row IS NULL if each member is, and IS NOT NULL if none is. */
+static code_t test_nulls(const respeller_t *respeller, const node_t *test) {
+  const writer_t *w = respeller->planner->w;
+  const node_t *row = node_child(test, 0);
+  if (row->kind != NODE_ROW || width_of(respeller, row, false) == 0)
+    return nullptr;
+  operand_t operand = read_operand(respeller, row);
+  codes_t tests = {};
+  VECTOR_EACH (member, operand.members)
+    sql_add(w, &tests, sql(w, test->is_negated ? "NOT %C" : "%C", is_null(w, *member)));
+  return sql(w, "(%C)", sql_all(w, tests));
+}
+
 static bool is_row_like(const respeller_t *respeller, const node_t *node) {
   return node->kind == NODE_ROW || columns_of(respeller, node).count > 0;
 }
@@ -111,17 +150,24 @@ code_t respell_comparison(const respeller_t *respeller, const node_t *node) {
     return sql(w, "(CASE WHEN %s(%C) THEN 1 ELSE 0 END = %d)", node->is_true ? "" : "NOT ",
                code_of(respeller, node_child(node, 0)), !node->is_negated);
 
+  if (node->kind == NODE_NULL_TEST)
+    return test_nulls(respeller, node);
+
+  bool is_ordering = orders_rows(respeller, node);
   bool is_equality = node_is_operator(node, "=");
   bool compares_rows = (is_equality || node_is_operator(node, "<>")) &&
                        is_row_like(respeller, node_child(node, 0)) &&
                        is_row_like(respeller, node_child(node, 1));
   /* A test of distinctness has each operand twice. */
-  if (!compares_rows && (node->kind != NODE_DISTINCT || is_volatile(respeller->planner, node)))
+  if (!compares_rows && !is_ordering &&
+      (node->kind != NODE_DISTINCT || is_volatile(respeller->planner, node)))
     return nullptr;
   if (!sides_pair_up(respeller, node))
     return nullptr;
   operand_t left = read_operand(respeller, node_child(node, 0));
   operand_t right = read_operand(respeller, node_child(node, 1));
+  if (is_ordering)
+    return test_order(w, &left, &right, node_name(node));
   if (compares_rows && left.is_row && right.is_row)
     return test_rows(w, &left, &right, is_equality);
   return test_distinct(w, &left, &right, compares_rows ? !is_equality : !node->is_negated);
