@@ -167,10 +167,10 @@ static bool goes_as_it_is(const planner_t *planners, size_t count) {
   rewrite_mode_t mode = planners->request->options->mode;
   if (planners->plan->is_upsert)
     return false;
-  if (mode != REWRITE_AUTO)
-    return mode == REWRITE_NEVER;
-  if (native_is_only_hope(planners))
+  if (mode == REWRITE_NEVER || native_is_only_hope(planners))
     return true;
+  if (mode == REWRITE_ALWAYS)
+    return false;
   for (size_t i = 0; i < count; i++)
     if (planners[i].skips_unchanged || append_only_is_view(planners[i].target) ||
         !native_runs(&planners[i]))

@@ -1,5 +1,6 @@
 /* Puts together the part of a Query that is sent next: the client's statements, each MERGE that is
  * one statement, and the proxy's own BEGIN and COMMIT. This is thinking, and sends nothing. */
+#include "parser/words.h"
 #include "proxy/session/parameters.h"
 #include "proxy/session/task.h"
 #include "rewrite/dialect.h"
@@ -186,11 +187,13 @@ static bool lacks_block(task_t *task, const statement_t *statement) {
   if (statement->kind != STATEMENT_IN_BLOCK || task->query.block != BLOCK_OWN ||
       dialect_capabilities(&task->view.server, DIALECT_AUTO).implicit_blocks)
     return false;
-  if (starts_with_word(task, statement, "savepoint"))
+  span_t words[3];
+  words_read(&task->submission->script.rules, text_of(task, statement), words, COUNT_OF(words));
+  if (span_is_nocase(words[0], "savepoint"))
     task->refusal = &errors[0];
-  else if (starts_with_word(task, statement, "release"))
+  else if (span_is_nocase(words[0], "release"))
     task->refusal = &errors[1];
-  else if (!skim_has_letters(text_of(task, statement), SPAN("chain")))
+  else if (span_is_nocase(words[1], "to") || span_is_nocase(words[2], "to"))
     task->refusal = &errors[2];
   return task->refusal != nullptr;
 }

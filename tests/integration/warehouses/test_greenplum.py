@@ -194,7 +194,7 @@ def test_a_write_in_plpgsql_gives_its_own_error_too(backend, open_backend, is_co
     assert sorted(database.sql(ROWS)) == [(1, 20), (2, 5)]
 
 
-@pytest.mark.parametrize("command", ["SAVEPOINT a", "RELEASE a", "ROLLBACK TO a"])
+@pytest.mark.parametrize("command", ["SAVEPOINT a", "RELEASE a", "ROLLBACK TO chain"])
 def test_a_savepoint_behind_a_merge_needs_a_block(client, command):
     """Greenplum itself would end the connection."""
     client.execute("CREATE TABLE t (k int, v int)")

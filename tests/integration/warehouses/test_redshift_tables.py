@@ -171,7 +171,11 @@ UPSERT = ("MERGE INTO {0} USING s ON {0}.k = s.k WHEN MATCHED THEN UPDATE SET v 
 @pytest.mark.parametrize("product", ["redshift-merge"])
 @pytest.mark.parametrize("name, storage", [
     ("elsewhere.public.far", ""), ("lake.ice", "USING ICEBERG LOCATION 's3://bucket/ice'")])
-def test_what_only_the_cluster_can_merge_is_passed_on(standin, client, name, storage):
+@pytest.mark.parametrize("mode", ["auto", "always"])
+def test_what_only_the_cluster_can_merge_is_passed_on(standin, start_proxy, cleanup, mode, name,
+                                                      storage):
+    client = cleanup.enter_context(start_proxy(standin, "--rewrite", mode).connect())
+    client.execute("CREATE TABLE s (k int); INSERT INTO s VALUES (1), (2), (3)")
     for sql in (LAKE, f"CREATE TABLE {name} (k int, v int) {storage}",
                 f"INSERT INTO {name} VALUES (1, 0)", UPSERT.format(name)):
         client.execute(sql)
