@@ -12,7 +12,9 @@ MADE_UP = ("tgt", "src", "late", "former")
 FRAGILE = re.compile(r"(?<=\*, )12 / (.+) AS ratio")
 VOLATILE = re.compile(r"\b(drawn|mod|random)\(")
 TEXT_OID, VARCHAR_OID = 25, 1043
-FOLDED_SINCE = {" IN (": 110000, " ANY (": 110000, " IS NULL": 170000, " NOT NULL": 170000}
+# The last is an OR of equalities that are the same, once two of the source's names mean one column.
+FOLDED_SINCE = {r" IN \(": 110000, r" ANY \(": 110000, " IS NULL": 170000, " NOT NULL": 170000,
+                r"\bk = \S+ OR \S*\bk = ": 140000}
 
 
 def varied(merge, **changes):
@@ -164,7 +166,7 @@ def failed_cleanly(judge, merge, outcome):
 
 
 def folds_only_later(subject, on):
-    return any(form in on and subject.owner.info.server_version < since
+    return any(re.search(form, on) and subject.owner.info.server_version < since
                for form, since in FOLDED_SINCE.items())
 
 
